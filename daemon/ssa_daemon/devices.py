@@ -33,7 +33,7 @@ def open_devices(settings: Settings, cache_dir: Path) -> dict[str, Device]:
 
     def open_cuda() -> Device:
         backend = CudaBackend(cache_dir, settings.results_memory)
-        return Device("cuda", backend, 1, 0.003, is_gpu=True, lone_slice_seconds=0.04)
+        return Device("cuda", backend, 1, 0.003, is_gpu=True, lone_slice_seconds=0.1)
 
     with ThreadPoolExecutor() as pool:
         attempts = {

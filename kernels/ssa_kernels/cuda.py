@@ -31,12 +31,16 @@ except ImportError as error:
 _OUT_OF_MEMORY = 2
 _FULL = "the GPU's memory is full. Try again, or use the CPU backend"
 _BLOCK = 128
-_PROGRESS_BYTES = 8
+_WARP = 32
+_PER_SLICE_TALLY_BYTES = 16
 _PORTABLE_AND_MAPPED = 3
 _SMALL_PINNED_BYTES = 2**24
 _MEASURABLE_SECONDS = 0.002
 _LONGEST_LAUNCH = 0.1
 """Seconds. A Jetson's driver resets a channel that is busy for five."""
+_LONGEST_DRAINING_LAUNCH = 0.02
+"""While warps run out of work, each launch spreads the rest evenly over the schedulers again."""
+_SCHEDULERS = 4
 _MEMORY_BOUND_BLOCKS = 2
 """For each multiprocessor. With more, the grouped method loses to cache misses."""
 
@@ -210,32 +214,41 @@ class _Stepper(Stepper):
         self._cubin = cubin
         self._context = context
         self._tally = tally
-        self._places = places
         self._pinned = cupy.cuda.alloc_pinned_memory(TALLY.size)
+        self._warps = places // _WARP
+        self._rosters = cubin.gpu.allocate(2 * 4 * self._warps)
+        self._roster, self._next_roster = (self._rosters.address + 4 * n for n in (0, self._warps))
         self._is_fresh = True
+        self._longest_launch = _LONGEST_LAUNCH
 
     def advance(self, seconds: float) -> Tally:
         gpu = self._cubin.gpu
-        cycles = int(min(seconds, _LONGEST_LAUNCH) * gpu.clock)
+        cycles = int(min(seconds, self._longest_launch) * gpu.clock)
         began = time.perf_counter()
         with _translated_errors():
-            gpu.clear(self._tally.address, TALLY.size if self._is_fresh else _PROGRESS_BYTES)
+            gpu.clear(self._tally.address, TALLY.size if self._is_fresh else _PER_SLICE_TALLY_BYTES)
             self._cubin.select(self._context)
             arguments = (
                 np.int64(cycles),
                 np.int64(gpu.interruption.address),
-                np.int32(self._is_fresh),
+                np.int32(self._warps),
+                np.int64(0 if self._is_fresh else self._roster),
+                np.int64(self._next_roster),
             )
-            self._cubin.launch("advance", self._places, *arguments)
+            self._cubin.launch("advance", max(1, self._warps) * _WARP, *arguments)
             gpu.copy_to_host(self._pinned.ptr, self._tally.address, TALLY.size)
             gpu.wait()
             gpu.end_interruption()
-        self._is_fresh = False
+        tally = Tally._make(TALLY.unpack(self._pinned))
+        is_draining = gpu.multiprocessors * _SCHEDULERS < tally.busy_warps < 0.97 * self._warps
+        self._longest_launch = _LONGEST_DRAINING_LAUNCH if is_draining else _LONGEST_LAUNCH
+        self._is_fresh, self._warps = False, tally.busy_warps
+        self._roster, self._next_roster = self._next_roster, self._roster
         # A Jetson's clock follows its load. A slice that ends early only errs towards the fastest.
         if seconds >= _MEASURABLE_SECONDS:
             seeming = cycles / (time.perf_counter() - began)
             gpu.clock = min(max(seeming, gpu.fastest_clock / 10), gpu.fastest_clock)
-        return Tally._make(TALLY.unpack(self._pinned))
+        return tally
 
 
 @contextmanager

@@ -38,7 +38,10 @@ class InstructionSet(NamedTuple):
 
 INSTRUCTION_SETS = {  # the best first
     "avx512": InstructionSet(
-        "AVX-512", 16, ("__AVX512DQ__", "__AVX512VL__"), ("-mavx512dq", "-mavx512vl", "-mfma")
+        "AVX-512",
+        16,
+        ("__AVX512CD__", "__AVX512DQ__", "__AVX512VL__"),
+        ("-mavx512cd", "-mavx512dq", "-mavx512vl", "-mfma"),
     ),
     "avx2": InstructionSet("AVX2", 8, ("__AVX2__", "__FMA__"), ("-mavx2", "-mfma")),
     "neon": InstructionSet("NEON", 4, ("__aarch64__",), ()),

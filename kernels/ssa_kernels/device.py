@@ -41,6 +41,7 @@ class Tally(NamedTuple):
     """As in native/trajectory.h."""
 
     progress: int = 0
+    busy_warps: int = 0
     events: int = 0
     started: int = 0
     finished: int = 0

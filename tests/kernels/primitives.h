@@ -1,6 +1,6 @@
 // Exposes the kernels' primitives to test_primitives.py.
 #include "math32.h"
-#include "random.h"
+#include "draws.h"
 
 #ifdef __CUDACC__
 #define FIRST(value) (value)
@@ -17,6 +17,24 @@ EXPORT void generate(const Random<u32>* state, i64 count, u32* out) {
 
 EXPORT void waits(const u32* words, i64 count, float* out) {
   FOR_EACH(i, count) out[i] = FIRST(exponential<Real>(words[i] + Word{}));
+}
+
+// Rows of (pick, phase, the wait's bits).
+EXPORT void draw_many(u64 seed, i64 count, u32* out) {
+  Random<u32> random = seeded(seed, 0);
+  Draws<float, u32> draws = first_draws(random);
+  for (i64 i = 0; i < count; ++i, draw_next(draws, random))
+    *out++ = draws.pick, *out++ = draws.phase, *out++ = bits_of(draws.wait);
+}
+
+// The phases that follow one and the same, for each of some picks.
+EXPORT void phases(const u32* picks, i64 count, u32* out) {
+  FOR_EACH(i, count) {
+    Random<u32> random = {picks[i], 0, 0, 0};
+    Draws<float, u32> draws = {0.0f, 1, 0};
+    draw_next(draws, random);
+    out[i] = draws.phase;
+  }
 }
 
 EXPORT void reciprocals(const float* x, i64 count, float* out) {

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from ssa_kernels.device import Zeros
 from tests.support.engine import backend_named, simulate
@@ -50,9 +51,27 @@ def test_waits_are_accurate_at_both_ends(call):
         np.uint32
     )
     waits = call("waits", len(draws), draws, len(draws), Zeros(draws.shape, np.float32))
-    error = waits.astype(float) * 32 * np.log(2) / -np.log(draws / 2**32) - 1
-    assert np.abs(error).max() < 5e-7
-    assert abs(error.mean()) < 3e-8
+    error = waits.astype(float) * np.log(2) / -np.log(draws / 2**32) - 1
+    assert np.abs(error).max() < 3e-7
+    assert abs(error[4 * len(ends) :].mean()) < 2e-9
+
+
+def test_waits_and_picks_from_one_word_are_independent(call):
+    count = 2**20
+    picks, phases, waits = call("draw_many", 1, 7, count, Zeros((count, 3), np.uint32)).T
+    assert (phases % 2 == 1).all()  # so no wait is infinite
+    survival, picked = 2 ** -waits.view(np.float32).astype(float), picks / 2**32
+    steps = np.column_stack([survival[:-1:2], picked[:-1:2], survival[1::2], picked[1::2]])
+    cells = np.histogramdd(steps, bins=10, range=[(0, 1)] * 4)[0]
+    assert stats.chisquare(cells.ravel()).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("count", [2**9, 3000, 2**16, 10**6])
+def test_a_narrow_range_of_picks_still_spreads_its_waits_evenly(call, count):
+    """Even with the last wait known. The hot loop tells no fewer than 2^9 picks apart."""
+    picks = np.arange(count, dtype=np.uint32) + np.uint32(0x9ABCDE00)
+    phases = call("phases", count, picks, count, Zeros((count,), np.uint32))
+    assert stats.kstest(phases / 2**32, "uniform").statistic * count < 8
 
 
 def test_the_reciprocal_is_correctly_rounded_for_every_mantissa(call):

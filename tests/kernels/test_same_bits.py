@@ -36,6 +36,25 @@ def test_a_gpu_thread_that_takes_many_trajectories_gives_the_cpu_s_bits(name, un
     assert np.array_equal(on_gpu.samples[:, -3000:], on_cpu.samples)
 
 
+@pytest.mark.gpu
+def test_a_gpu_gives_the_cpu_s_bits_for_deduced_counts_and_uneven_lengths():
+    """No law reads P or Q, and warps run out of work at very different times."""
+    text = """
+        E + S => C; 0.01*E*S
+        C => E + S; 30*C
+        C => E + 3 P + Q; 0.5*C
+        E = 20; S = 0; C = 0; P = 0; Q = 5
+    """
+    substrate = np.repeat(np.random.default_rng(1).geometric(0.01, 4000), 32)[None]
+    on_gpu, on_cpu = (
+        simulate(text, [5, 1e4], substrate.size, values={"S": substrate}, **how)
+        for how in ({"backend": "cuda", "seconds": 3e-4}, {})
+    )
+    assert np.array_equal(on_gpu.samples, on_cpu.samples)
+    assert on_gpu.summary.events == on_cpu.summary.events
+    assert np.array_equal(on_gpu["P"][:, -1], 3 * substrate[0])
+
+
 @pytest.mark.parametrize("name", ["functions", "events"])
 def test_the_two_methods_agree_on_what_the_digests_record(name):
     """A digest alone would only keep a wrong result from changing."""

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 import statistics
 import subprocess
 import sys
@@ -63,8 +64,12 @@ def _beside_ping(bench: Bench) -> Iterator[Measurement]:
 def _command(bench: Bench) -> Iterator[Measurement]:
     command = [*_CLIENT, "--address", bench.daemon("cpu").client.address, "ensemble", "gene"]
 
+    # An installed package has its bytecode, which a checkout may have been told not to write.
+    cached = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(bench.scratch / "bytecode")}
+
     def run() -> None:
-        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | cached)
+        if done.returncode:
             raise RuntimeError(done.stderr)
 
     run()

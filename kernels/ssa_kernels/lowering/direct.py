@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ssa_kernels.expressions import Op
+from ssa_kernels.lowering.conservation import deducible_species
 from ssa_kernels.lowering.float_code import FLOAT64_ONLY, FloatCode, Narrowing
 from ssa_kernels.lowering.kinetics import Kinetics
 from ssa_kernels.lowering.method import Method
@@ -13,8 +14,8 @@ MAX_CHANNELS = 96
 MAX_SPECIES = 64
 MAX_OPERATIONS = 1500
 
-_STEP_OPERATIONS = 37
-"""Two draws, the logarithm, the reciprocal and the clock."""
+_STEP_OPERATIONS = 27
+"""The draw, the logarithm, the reciprocal and the clock."""
 
 
 def _watched_triggers(kinetics: Kinetics) -> list[int]:
@@ -68,13 +69,14 @@ def direct_method(kinetics: Kinetics) -> Method:
     channels = kinetics.network.channels
     largest_change = max(abs(amount) for channel in channels for _, amount in channel.changes)
     updates = _updates(kinetics)
+    operations = _STEP_OPERATIONS + _law_operations(kinetics) + 3 * len(channels) + len(updates)
     source = f"""\
 #define DIRECT_METHOD
 #include "math32.h"
 
 constexpr int SPECIES = {kinetics.reacting_count}, CHANNELS = {len(channels)};
 constexpr bool MAY_HAVE_EVENTS = {str(bool(kinetics.triggers)).lower()};
-constexpr int CONSTANTS = {len(code.narrowed)};
+constexpr int CONSTANTS = {len(code.narrowed)}, STEP_OPERATIONS = {operations};
 constexpr int LARGEST_CHANGE = {largest_change}, NARROW_LIMIT = {code.count_limit};
 
 INLINE Mask evaluate_laws(const Real* x, const Real* k, Real* laws, Real* sums) {{
@@ -87,6 +89,10 @@ INLINE void apply_changes(Real* x, const Real* fires) {{
 {_indent(updates)}
 }}
 
+INLINE void deduce_counts(Real* x, const Real* before) {{
+{_indent(_deductions(kinetics))}
+}}
+
 #include "direct.h"
 """
     fields: dict[str, float | Table] = {
@@ -95,7 +101,6 @@ INLINE void apply_changes(Real* x, const Real* fires) {{
         "first_narrowed_slot": assembler.allocate(len(code.narrowed)),
         "first_law_slot": assembler.allocate(len(channels)),
     }
-    operations = _STEP_OPERATIONS + _law_operations(kinetics) + 3 * len(channels) + len(updates)
     return Method("direct", source, fields, WorkPerEvent(operations, 0))
 
 
@@ -120,6 +125,21 @@ def _updates(kinetics: Kinetics) -> list[str]:
                 if abs(amount) == 1
                 else f"{count} = fused({net}, real({amount}.0f), {count});"
             )
+    return lines
+
+
+def _deductions(kinetics: Kinetics) -> list[str]:
+    """Counts that nothing reads and that a conservation law gives, from an earlier state."""
+    formulas = kinetics.laws + _watched_triggers(kinetics)
+    read = {species for formula in formulas for species in kinetics.dependence.species_in(formula)}
+    lines = []
+    for species, weights in deducible_species(kinetics.network.channels, read).items():
+        terms = (
+            f"{weight}.0f * (x[{kinetics.slot_of[other]}] - before[{kinetics.slot_of[other]}])"
+            for other, weight in weights.items()
+        )
+        slot = kinetics.slot_of[species]
+        lines.append(f"x[{slot}] = before[{slot}] + ({' + '.join(terms)});")
     return lines
 
 

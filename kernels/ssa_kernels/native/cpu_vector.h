@@ -28,8 +28,9 @@ INLINE void commit_unblocked(HotState& state, const Proposal& proposal, Mask blo
   keep(state.random.counter, moved.random.counter);
   keep(state.clock.high, moved.clock.high);
   keep(state.clock.low, moved.clock.low);
-  keep(state.wait, moved.wait);
-  keep(state.pick, moved.pick);
+  keep(state.draws.wait, moved.draws.wait);
+  keep(state.draws.phase, moved.draws.phase);
+  keep(state.draws.pick, moved.draws.pick);
 }
 
 INLINE void note(Blockage& blockage, const Proposal& proposal, u32 blocked) {
@@ -65,7 +66,7 @@ constexpr i32 PAST_STEPS = 8;
 
 struct Footprint {
   Real counts[SPECIES];
-  Clock<Real> until;  // when these counts ended
+  Clock<Real> until;  // when these counts ended; negative if they have not
 };
 
 struct Trail {
@@ -85,9 +86,10 @@ OUTLINE void run_past_samples(Vector& vector, i32 steps, Blockage& blockage, Tra
     Footprint& footprint = trail.steps[step];
     UNROLL for (int i = 0; i < SPECIES; ++i) footprint.counts[i] = state.counts[i];
     commit_unblocked(state, proposal, blocked);
-    footprint.until.high = state.clock.high;
-    footprint.until.low = state.clock.low;
-    sampled |= ~blocked & (state.clock.high >= vector.constants.stop);
+    const Clock<Real> until = folded(proposal.next);
+    footprint.until.high = blocked ? real(-1.0f) : until.high;
+    footprint.until.low = until.low;
+    sampled |= footprint.until.high >= vector.constants.stop;
   }
   vector.state = state;
   trail.length = steps;
@@ -157,7 +159,7 @@ INLINE void unblock(Vector& vector, int lane, Trajectory t, const Blockage& bloc
   if (!running(t)) return;
   if (blockage.doubted >> lane & 1) return careful_step(t);
   const Clock<float> next = {blockage.next.high[lane], blockage.next.low[lane]};
-  const Outcome outcome = approach(t, next);
+  const Outcome outcome = approach(t, folded(next));
   if (outcome == REACTS) resolve_close_call(vector, lane, t, next);
   if (outcome == SAMPLED) {  // the lane is as it was
     vector.constants.stop[lane] = head_of(t).stop.high;

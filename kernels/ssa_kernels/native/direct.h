@@ -5,8 +5,8 @@
 // doubt. Which precision a step's laws have depends on the trajectory's state alone.
 //
 // The generated part defines SPECIES, CHANNELS, CONSTANTS, LARGEST_CHANGE, NARROW_LIMIT,
-// MAY_HAVE_EVENTS, `evaluate_laws` and `apply_changes`. The species that reactions change are the
-// first slots.
+// MAY_HAVE_EVENTS, STEP_OPERATIONS, `evaluate_laws`, `apply_changes` and `deduce_counts`. The species
+// that reactions change are the first slots.
 #pragma once
 #include "timeline.h"
 
@@ -39,10 +39,14 @@ INLINE double total_propensity(Trajectory t) {
   return total;
 }
 
-// Chooses among the law slots. The pick's 32 bits are extended by a hash of the generator, which
-// leaves it as the hot loop would.
+constexpr int PICK_BITS = 23;
+
+// Chooses among the law slots. The bits of the pick that the hot loop sees are extended by a hash
+// of the generator, which leaves it as the hot loop would.
 INLINE void fire_reaction(Trajectory t, double total) {
-  const double target = total * unit_interval(head_of(t).pick, philox(head_of(t).random, 1).a);
+  constexpr u32 UNSEEN = ~0u >> PICK_BITS;
+  const Random<u32> hash = philox(head_of(t).random, 1);
+  const double target = total * unit_interval((head_of(t).draws.pick & ~UNSEEN) | (hash.a & UNSEEN), hash.b);
   i32 chosen = 0;
   double sum = 0.0;
   ROLLED for (i32 channel = 0; channel < CHANNELS && sum <= target; ++channel) {
@@ -54,11 +58,13 @@ INLINE void fire_reaction(Trajectory t, double total) {
 
 // Takes the step at which the hot loop stopped, from the float32 laws that it left in the slots.
 OUTLINE void finish_close_call(Trajectory t, Clock<float> next) {
+  Head& head = head_of(t);
   double total = 0.0;
   ROLLED for (i32 channel = 0; channel < CHANNELS; ++channel) total += law_slot(t, channel);
-  head_of(t).clock = next;
+  head.clock = next;
   fire_reaction(t, total);
-  draw(t);
+  draw_next(head.draws, head.random);
+  fold_if_due(head.clock, head.random.counter);
 }
 
 // How many reactions can fire before a count might leave float32; 0 if the hot loop cannot run.
@@ -74,8 +80,7 @@ struct HotState {
   Real counts[SPECIES];
   Random<Word> random;
   Clock<Real> clock;
-  Real wait;
-  Word pick;
+  Draws<Real, Word> draws;
 };
 
 struct HotConstants {
@@ -84,7 +89,7 @@ struct HotConstants {
 };
 
 struct Proposal {
-  Clock<Real> next;
+  Clock<Real> next;      // not folded
   Real fires[CHANNELS];  // 1 for the chosen channel, 0 for the others
   Real closeness;        // above 0 for a close call
   Mask doubt;
@@ -92,14 +97,25 @@ struct Proposal {
 
 // A call is close when the pick is within this share of the total from a boundary between channels.
 // That is more than all rounding in the sums and the pick, so any other call is as float64's would
-// be, and each target may tell them apart in its own way.
-constexpr float MARGINS_PER_UNIT = (1 << 24) / (CHANNELS + 8);
+// be, and each target may tell them apart in its own way. In units of 2^-24, the sums can be off by
+// CHANNELS - 1, the laws by 1/2, the pick by 2, and a GPU's reciprocal by 2.
+constexpr float MARGINS_PER_UNIT = (1 << 24) / (CHANNELS + 4);
+
+// The pick, as a float from 2^exponent up to twice that.
+INLINE Real pick_in_octave(Word word, u32 exponent) {
+  return from_bits((word >> (32 - PICK_BITS)) + ((127 + exponent) << 23));
+}
 
 #ifdef __CUDACC__
+INLINE constexpr int floor_log2(float x) { return x < 2.0f ? 0 : 1 + floor_log2(x / 2); }
+
 // Each boundary is a ramp from 0 to 1, which keeps the work off the half-rate integer pipe.
-INLINE void choose(Proposal& proposal, const Real* sums, Real per_total, Real pick_plus_one) {
-  constexpr float RAMPS = (i32)MARGINS_PER_UNIT / 2;
-  const Real scale = per_total * -RAMPS, pick = fused(pick_plus_one, RAMPS, 0.5f - RAMPS);
+// Their number is a power of two, so that scaling by it rounds nothing.
+INLINE void choose(Proposal& proposal, const Real* sums, Word word) {
+  constexpr int LOG_RAMPS = floor_log2(MARGINS_PER_UNIT / 2);
+  constexpr float RAMPS = 1 << LOG_RAMPS, HALF_A_PICK = RAMPS / (2 << PICK_BITS);
+  const Real scale = rough_reciprocal(sums[CHANNELS - 1]) * -RAMPS;
+  const Real pick = pick_in_octave(word, LOG_RAMPS) - (RAMPS - 0.5f - HALF_A_PICK);
   Real reached = 1.0f;
   UNROLL for (int channel = 0; channel < CHANNELS - 1; ++channel) {
     const Real passed = saturate_fused(sums[channel], scale, pick);
@@ -111,8 +127,8 @@ INLINE void choose(Proposal& proposal, const Real* sums, Real per_total, Real pi
 }
 #else
 // Comparisons, which keep the division out of the chain from one step's counts to the next's.
-INLINE void choose(Proposal& proposal, const Real* sums, Real, Real pick_plus_one) {
-  const Real total = sums[CHANNELS - 1], pick = pick_plus_one - 1.0f;
+INLINE void choose(Proposal& proposal, const Real* sums, Word word) {
+  const Real total = sums[CHANNELS - 1], pick = pick_in_octave(word, 0) - 1.0f;
   Real reached = real(1.0f);
   Mask nearest = (Mask)total;  // as integers, floats above zero keep their order
   UNROLL for (int channel = 0; channel < CHANNELS - 1; ++channel) {
@@ -132,23 +148,25 @@ INLINE Proposal propose(const HotState& state, const HotConstants& constants, Re
   Proposal proposal;
   Real laws[CHANNELS], sums[CHANNELS];
   proposal.doubt = evaluate_laws(state.counts, constants.values, laws, sums);
-  const Real per_total = reciprocal(sums[CHANNELS - 1]);
-  proposal.next = advanced(state.clock, state.wait, per_total);
+  proposal.next = advanced(state.clock, state.draws.wait, reciprocal(sums[CHANNELS - 1]));
   proposal.closeness = closeness;
-  choose(proposal, sums, per_total, from_bits((state.pick >> 9) + 0x3f800000u));
+  choose(proposal, sums, state.draws.pick);
   return proposal;
 }
 
 INLINE Mask is_blocked(const Proposal& proposal, const HotConstants& constants) {
-  return proposal.doubt | (proposal.closeness > 0.0f) | !(proposal.next.high < constants.stop);
+  return proposal.doubt | (proposal.closeness > 0.0f) | !(folded(proposal.next).high < constants.stop);
+}
+
+INLINE void commit_without_folding(HotState& state, const Proposal& proposal) {
+  apply_changes(state.counts, proposal.fires);
+  state.clock.low = proposal.next.low;
+  draw_next(state.draws, state.random);
 }
 
 INLINE void commit(HotState& state, const Proposal& proposal) {
-  apply_changes(state.counts, proposal.fires);
-  state.clock.high = proposal.next.high;
-  state.clock.low = proposal.next.low;
-  state.wait = exponential<Real>(next_word(state.random));
-  state.pick = next_word(state.random);
+  commit_without_folding(state, proposal);
+  fold_if_due(state.clock, state.random.counter);
 }
 
 // Moving one trajectory between memory and its lane.
@@ -169,21 +187,21 @@ INLINE void load_lane(HotState& state, HotConstants& constants, int lane, Trajec
   IN_LANE(state.random.counter) = head.random.counter;
   IN_LANE(state.clock.high) = head.clock.high;
   IN_LANE(state.clock.low) = head.clock.low;
-  IN_LANE(state.wait) = head.wait;
-  IN_LANE(state.pick) = head.pick;
+  IN_LANE(state.draws.wait) = head.draws.wait;
+  IN_LANE(state.draws.phase) = head.draws.phase;
+  IN_LANE(state.draws.pick) = head.draws.pick;
   IN_LANE(constants.stop) = head.stop.high;
 }
 
 INLINE void store_lane(const HotState& state, int lane, Trajectory t) {
   Head& head = head_of(t);
-  const u32 draws = IN_LANE(state.random.counter) - head.random.counter;
+  const u32 steps = IN_LANE(state.random.counter) - head.random.counter;
   UNROLL for (int i = 0; i < SPECIES; ++i) slot(t, i) = IN_LANE(state.counts[i]);
   head.random = {IN_LANE(state.random.a), IN_LANE(state.random.b), IN_LANE(state.random.c),
                  IN_LANE(state.random.counter)};
   head.clock = {IN_LANE(state.clock.high), IN_LANE(state.clock.low)};
-  head.wait = IN_LANE(state.wait);
-  head.pick = IN_LANE(state.pick);
-  count_events(t, draws / 2);
+  head.draws = {IN_LANE(state.draws.wait), IN_LANE(state.draws.phase), IN_LANE(state.draws.pick)};
+  count_events(t, steps);
 }
 
 INLINE void store_laws(const Real* laws, int lane, Trajectory t) {

@@ -172,7 +172,7 @@ INLINE void propagate(Trajectory t, i32 species) {
 
 INLINE void fire_reaction(Trajectory t, double total) {
   const Model& model = model_of(t);
-  double target = total * unit_interval(head_of(t).pick, next_word(head_of(t).random));
+  double target = total * next_uniform(head_of(t).random);
   const i32 index = descend(t, target);
   // Rounding can lead to an empty leaf, once in 1e16 steps. Nothing fires then.
   if (tree_of(t)[model.first_leaf + index] == 0.0) return;

@@ -10,10 +10,15 @@ typedef bool Mask;
 INLINE Real magnitude(Real x) { return fabsf(x); }
 INLINE Real square_root(Real x) { return __fsqrt_rn(x); }
 
+// Within an ulp, and so only for results that no rounding can change.
+INLINE Real rough_reciprocal(Real x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // Correctly rounded from 2^-126 to 2^126: the division's own fast path, without its range check.
 INLINE Real reciprocal(Real x) {
-  float estimate;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(x));
+  const Real estimate = rough_reciprocal(x);
   return fused(estimate, fused(-x, estimate, 1.0f), estimate);
 }
 #else
@@ -70,6 +75,23 @@ INLINE u32 lanes_set(Mask mask) {
   u32 set = 0;
   for (int lane = 0; lane < LANES; ++lane) set |= (mask[lane] != 0) << lane;
   return set;
+}
+#endif
+
+#if defined(__AVX512CD__) || defined(__aarch64__)
+INLINE Word leading_zeros(Word word) {
+#ifdef __aarch64__
+  asm("clz %0.4s, %0.4s" : "+w"(word));
+#else
+  asm("vplzcntd %0, %0" : "+v"(word));
+#endif
+  return word;
+}
+#else
+// From a float's exponent. Clearing a bit below the highest keeps the conversion from rounding up.
+INLINE Word leading_zeros(Word word) {
+  const Mask exponent = (Mask)(bits_of(signed_to_float(word & ~(word >> 8))) >> 23);
+  return (Word)greater(158 - exponent, Mask{});
 }
 #endif
 

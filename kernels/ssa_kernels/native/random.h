@@ -1,7 +1,7 @@
 // Random numbers: Philox4x32-10 (Salmon et al. 2011) turns a seed and an index into the state of
 // an sfc32 generator (Doty-Humphrey, PractRand), which each trajectory then has to itself.
 #pragma once
-#include "polynomial.h"
+#include "lanes.h"
 
 template <class W>
 struct Random {
@@ -45,24 +45,3 @@ INLINE double next_uniform(Random<u32>& random) {
 }
 
 INLINE u32 next_below(Random<u32>& random, u32 bound) { return (u64)next_word(random) * bound >> 32; }
-
-// Waits are measured in ticks of 32 ln 2, which spares `exponential` a multiplication.
-constexpr double TICK = 22.180709777918249;
-
-// -ln(word / 2^32) in ticks, always above zero. Reading the word as signed keeps all of its 32 bits
-// at both ends, so that very short waits are as well resolved as very long ones.
-template <class F, class W>
-INLINE F exponential(W word) {
-  const F value = signed_to_float(word);
-  const W bits = bits_of(value);
-  // The uniform is (1 - gap / 2) / 2^octaves. A negative value's sign bit saturates octaves to 0.
-  const F exponent = from_bits((bits >> 23) + 0x4B000000u);
-  const F octave_ticks =
-      saturate_fused(exponent, splat<F>(-1.0f / 32), splat<F>((0x1p23f + 158) / 32));
-  const F gap =
-      value < 0.0f ? value * -0x1p-31f : 2.0f - from_bits((bits & 0x007fffffu) | 0x3f800000u);
-  // A minimax fit of -ln(1 - gap / 2) / (gap TICK), within 1.8e-7.
-  const F slope = polynomial(gap, 0.022542106f, 0.00563593954f, 0.00187022111f, 0.000767136225f,
-                             5.35673971e-05f, 0.000553283142f, -0.000380935759f, 0.000208677186f);
-  return fused(gap, slope, octave_ticks);
-}

@@ -30,6 +30,12 @@ INLINE float saturate_fused(float a, float b, float c) { return __saturatef(__fm
 INLINE void add_shared(u64& total, u64 amount) { atomicAdd(&total, amount); }
 INLINE bool claim_shared(u64& flag) { return atomicCAS(&flag, 0ull, 1ull) == 0; }
 
+// Of a word that is not 0. `__clz` spends a second instruction on that case.
+INLINE u32 leading_zeros(u32 word) {
+  asm("bfind.shiftamt.u32 %0, %0;" : "+r"(word));
+  return word;
+}
+
 // Hides where a value comes from, so that the compiler keeps it in a register.
 INLINE u32 opaque(u32 value) {
   asm("mov.b32 %0, %0;" : "+r"(value));
@@ -71,6 +77,7 @@ INLINE float saturate_fused(float a, float b, float c) {
   const float x = fused(a, b, c), positive = x > 0.0f ? x : 0.0f;
   return positive < 1.0f ? positive : 1.0f;
 }
+INLINE u32 leading_zeros(u32 word) { return __builtin_clz(word); }
 // A chunk belongs to one thread at a time, so nothing is really shared.
 INLINE void add_shared(u64& total, u64 amount) { total += amount; }
 INLINE bool claim_shared(u64& flag) { return flag++ == 0; }

@@ -34,7 +34,7 @@ OUTLINE void switch_at(Trajectory t, double now, u32 changed) {
   }
   head.next_switch = lesser(head.next_switch, next_input);
   set_stop(t);
-  draw(t);
+  head.draws = first_draws(head.random);
   reset_method(t);
 }
 
@@ -74,8 +74,8 @@ OUTLINE void start(Trajectory t, i32 item) {
 
 enum Outcome { REACTS, SAMPLED, INTERRUPTED };
 
-// Deals with whatever comes before a reaction at `next`. Unless that interrupts the trajectory,
-// the reaction is still due.
+// Deals with whatever comes before a reaction at `next`, a folded clock. Unless that interrupts
+// the trajectory, the reaction is still due.
 INLINE Outcome approach(Trajectory t, Clock<float> next) {
   Head& head = head_of(t);
   Outcome outcome = REACTS;
@@ -124,10 +124,10 @@ OUTLINE void careful_step(Trajectory t) {
   if (reaction_changed_a_trigger(t)) return switch_at(t, last_reaction_time(t), 0);
   const double total = total_propensity(t);
   if (!running(t)) return;
-  const Clock<float> next = advanced(head.clock, head.wait, (float)(1.0 / magnitude(total)));
+  const Clock<float> next = folded(advanced(head.clock, head.draws.wait, (float)(1.0 / magnitude(total))));
   if (approach(t, next) == INTERRUPTED) return;
   head.clock = next;
   fire_reaction(t, total);
   if (model_of(t).times_move && running(t)) return switch_at(t, last_reaction_time(t), ALL_CHANGED);
-  draw(t);
+  draw_next(head.draws, head.random);
 }

@@ -38,23 +38,23 @@ constexpr double PROGRESS_UNIT = 0x1p20;
 struct alignas(16) Head {
   Random<u32> random;
   Clock<float> clock;  // at the last reaction
-  float wait;          // the next reaction's draws, made in advance
-  u32 pick;
-  Clock<float> stop;  // the next sample or switch
+  Clock<float> stop;   // the next sample or switch
+  Draws<float, u32> draws;  // the next reaction's, made in advance
   i32 status;
-  i32 can_narrow;  // all constants fit float32
-  double origin;   // the last switch's time, from which the clock counts
+  double origin;  // the last switch's time, from which the clock counts
   double next_switch, next_sample;
   u64 events;
   i32 item;  // its place in the chunk
   i32 sample, input;
-  i32 past_origin;  // conditions on time are taken just after the origin, not at it
+  bool can_narrow;   // all constants fit float32
+  bool past_origin;  // conditions on time are taken just after the origin, not at it
 };
 static_assert(sizeof(Head) == 96, "HEAD_BYTES in workspace.py");
 
 // What a chunk tells the host. The failed trajectory's variables follow it.
 struct Tally {
   u64 progress;  // of the running trajectories, in PROGRESS_UNITs each
+  u64 busy_warps;  // on a GPU, the length of the next slice's roster
   u64 events, started, finished;
   u64 failed, status, culprit, item;
   double time, value;
@@ -132,13 +132,6 @@ INLINE bool running(Trajectory t) { return head_of(t).status == RUNNING; }
 
 INLINE double last_reaction_time(Trajectory t) {
   return lesser(head_of(t).origin + duration_of(head_of(t).clock), head_of(t).next_switch);
-}
-
-INLINE void draw(Trajectory t) {
-  Random<u32> random = head_of(t).random;
-  head_of(t).wait = exponential<float>(next_word(random));
-  head_of(t).pick = next_word(random);
-  head_of(t).random = random;
 }
 
 OUTLINE void fail(Trajectory t, Status status, i64 culprit, double time, double value) {

@@ -1,4 +1,4 @@
-"""What a released version stored must open, and go on, for ever."""
+"""What a released version, or an earlier numerics version, stored must open, and go on, for ever."""
 
 import json
 import shutil
@@ -55,5 +55,6 @@ def test_an_experiment_opens_and_continues(daemon, ssa, backend):
     following = run.step(**busy_frame(10))
     assert (following.step, set(following.status)) == (10, {"complete"})
     assert np.isfinite(following.log_likelihood).all()
-    for step in run.replay(backend=backend):
-        assert not step.difference or step.logged_numerics_version != step.numerics_version
+    steps = list(run.replay(backend=backend))
+    is_older = steps[0].logged_numerics_version != steps[0].numerics_version
+    assert any(step.difference for step in steps) == is_older

@@ -40,7 +40,8 @@ def run(arguments: Namespace) -> None:
     if others := {step.logged_numerics_version for step in steps} - {now.numerics_version}:
         print(
             f"The log has steps of numerics version {_listed(others)}, and this daemon has "
-            f"{now.numerics_version}. It draws other samples, so those steps need not match."
+            f"{now.numerics_version}. It draws other samples, so those steps need not match, "
+            "nor the later ones that start from them."
         )
     differing = [step for step in steps if step.difference]
     for step in differing[:_DIFFERENCES_SHOWN]:
