@@ -35,7 +35,7 @@ class LoggedStep:
 class ReplayedStep:
     """One of `steps`. Its `difference` is empty if every bit came out as logged.
 
-    The bits hold only where the two numerics versions are equal.
+    The bits hold only if the two numerics versions are equal, here and at every earlier step.
     """
 
     step: int
