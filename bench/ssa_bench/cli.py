@@ -188,7 +188,7 @@ def rebuild(
     except ValueError as error:
         _refuse(str(error))
     with _writing():
-        fit = saved_fit(document.measurements) if save_fit else None
+        fit = saved_fit(document) if save_fit else None
         if save_fit and fit:
             fit.save(save_fit)
         from ssa_bench.evaluation.report.page import page  # matplotlib is slow to load

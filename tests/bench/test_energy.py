@@ -23,6 +23,7 @@ from ssa_bench.evaluation.subject import Choices, Subject
 from ssa_bench.report import Report
 from ssa_bench.timing import QUICK
 from ssa_daemon.power import Reading, Sensors, Status
+from ssa_kernels import NUMERICS_VERSION
 from tests.support.clocked_board import IDLE_WATTS, SimulatedBoard
 from tests.support.jetson import Tree, put
 
@@ -58,8 +59,10 @@ def test_each_clock_step_is_fitted_and_the_cheapest_cap_is_recommended(board):
     document = evaluate(board, quick=False, deadline=8)
     assert board.tree.gpu_megahertz() == board.tree.gpu_megahertz("min_freq") == 1173
 
-    fit, steps = saved_fit(document.measurements), board.tree.module.megahertz
-    assert fit.hardware == board.tree.module.title
+    fit, steps = saved_fit(document), board.tree.module.megahertz
+    assert (fit.hardware, fit.numerics_version) == (board.tree.module.title, NUMERICS_VERSION)
+    earlier = document.model_copy(update={"versions": {"numerics": NUMERICS_VERSION - 1}})
+    assert saved_fit(earlier).numerics_version == NUMERICS_VERSION - 1
     assert sorted(step.clock_hertz / 1e6 for step in fit.steps) == list(steps)
     for step in fit.steps:
         found = (step.joules_per_operation, step.joules_per_byte, step.constant_watts)
@@ -83,7 +86,7 @@ def test_a_tight_deadline_needs_a_dearer_clock_and_an_impossible_one_gets_none(b
 
 def test_no_step_goes_above_the_power_mode(board):
     board.tree.set_mode(3)
-    fit = saved_fit(evaluate(board).measurements)
+    fit = saved_fit(evaluate(board))
     assert [step.clock_hertz for step in fit.steps] == [408e6, 306e6]
 
 
@@ -95,7 +98,7 @@ def test_the_clock_is_restored_after_a_failure_or_an_interrupt(board):
     board.on_load = lambda: fail_while_capped(RuntimeError("the GPU failed"))
     document = evaluate(board)
     assert [each["name"] for each in document.failed] == ["energy.cuda_816MHz"]
-    assert len(saved_fit(document.measurements).steps) == 2
+    assert len(saved_fit(document).steps) == 2
     board.on_load = lambda: fail_while_capped(KeyboardInterrupt())
     with pytest.raises(KeyboardInterrupt):
         evaluate(board)
@@ -105,7 +108,7 @@ def test_the_clock_is_restored_after_a_failure_or_an_interrupt(board):
 def test_without_write_access_the_present_clock_is_fitted(board, monkeypatch):
     monkeypatch.setattr(os, "access", lambda *_: False)  # root could write any file
     document = evaluate(board)
-    assert [step.clock_hertz for step in saved_fit(document.measurements).steps] == [1173e6]
+    assert [step.clock_hertz for step in saved_fit(document).steps] == [1173e6]
     assert "write access" in document.skipped[0]["reason"]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import ssa_client
 from ssa_daemon.power import EnergyFit, FitStep
-from ssa_kernels import lower
+from ssa_kernels import NUMERICS_VERSION, lower
 from ssa_kernels.readers import read_model
 from ssa_proto import simulation_pb2 as pb
 from tests.daemon.models import BIRTH_DEATH, ENDLESS, assert_same
@@ -168,7 +168,8 @@ def test_a_reload_changes_the_budget_and_the_cap_is_always_restored(start_jetson
 def test_a_saved_fit_gives_the_estimate(start_jetson, tree, tmp_path, is_for_this_board):
     step = FitStep(backend="cpu", joules_per_operation=2e-9, joules_per_byte=3e-9, constant_watts=4)
     hardware = tree.module.title if is_for_this_board else "another board"
-    EnergyFit(hardware=hardware, steps=[step]).save(tmp_path / "fit.json")
+    fit = EnergyFit(hardware=hardware, numerics_version=NUMERICS_VERSION, steps=[step])
+    fit.save(tmp_path / "fit.json")
     daemon = start_jetson(energy_fit=tmp_path / "fit.json")
     with ssa_client.connect(daemon.address) as ssa:
         result = ssa.load("gene").ensemble(until=60, seed=1)

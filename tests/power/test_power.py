@@ -1,4 +1,5 @@
 import threading
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client import REGISTRY
@@ -6,6 +7,7 @@ from prometheus_client import REGISTRY
 from ssa_daemon.errors import SettingsError
 from ssa_daemon.power import EnergyFit, FitStep, Jetson, Power
 from ssa_daemon.settings import Settings
+from ssa_kernels import NUMERICS_VERSION
 from tests.support.daemon import wait_until
 from tests.support.jetson import Tree, put
 
@@ -72,7 +74,7 @@ def test_a_fit_gives_the_step_nearest_the_clock(tmp_path):
         for hertz in (306e6, 918e6, 612e6)
     ]
     file = tmp_path / "fit.json"
-    EnergyFit(hardware="board", steps=steps).save(file)
+    EnergyFit(hardware="board", numerics_version=1, steps=steps).save(file)
     file.write_text(file.read_text().replace("\n", "\r\n"), "utf-8-sig")
     fit = EnergyFit.load(file)
 
@@ -81,9 +83,38 @@ def test_a_fit_gives_the_step_nearest_the_clock(tmp_path):
     assert steps[0].joules(2e12, 3e10, 4) == pytest.approx(2 + 3 + 20)
 
 
+def test_a_fit_holds_only_for_its_hardware_and_its_kernels(tmp_path, tree):
+    step = FitStep(backend="cpu", joules_per_operation=1, joules_per_byte=0, constant_watts=0)
+    job = SimpleNamespace(
+        busy_seconds=lambda: [(SimpleNamespace(name="cpu"), 1)],
+        work_done=lambda _: (7, 0),
+        durations=(0, 1),
+    )
+
+    def outcome(root, **changes):
+        right = {"hardware": tree.module.title, "numerics_version": NUMERICS_VERSION}
+        EnergyFit(steps=[step], **right | changes).save(tmp_path / "fit.json")
+        power = power_on(root, energy_fit=tmp_path / "fit.json")
+        return power.estimate_joules(job), faults(power)
+
+    assert outcome(tree.root) == (7, [])
+    for root, changes, words in (
+        (tree.root, {"hardware": "x"}, "other hardware: x; fit it again"),
+        (tree.root, {"numerics_version": 0}, f"version 0, not {NUMERICS_VERSION}; fit it again"),
+        (tmp_path, {}, "no power sensor shows"),
+    ):
+        joules, (fault,) = outcome(root, **changes)
+        assert joules is None and "energy_fit is not used" in fault and words in fault
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("{", "Invalid JSON"), ('{"version": 2}', "version"), ('{"hardware": "x"}', "steps")],
+    [
+        ("{", "Invalid JSON"),
+        ('{"version": 2}', "version"),
+        ('{"hardware": "x"}', "numerics_version"),
+        ('{"hardware": "x", "numerics_version": 1}', "steps"),
+    ],
 )
 def test_a_broken_fit_is_refused_and_changes_nothing(tree, text, cause):
     power = power_on(tree.root)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from ssa_bench.evaluation import energy_model
 from ssa_bench.evaluation.energy_model import ClockCost, EnergyRun
 from ssa_bench.evaluation.loads import MODELS, program_of
 from ssa_bench.evaluation.published import KANG_EVENTS
+from ssa_bench.evaluation.report.document import Document
 from ssa_bench.evaluation.subject import Subject
 from ssa_bench.results import Measurement, Omission, Result, UnmeasurableError, at_most
 from ssa_daemon.power import EnergyFit, FitStep, GpuClock, Jetson
@@ -39,13 +39,14 @@ def measure(subject: Subject) -> Iterator[Result]:
     yield from step("energy.cpu", _fit, subject, "cpu", [])
 
 
-def saved_fit(measurements: Sequence[Mapping[str, Any]]) -> EnergyFit | None:
-    """The daemon's form of the fits among those of results.json."""
-    fits = [each["details"] for each in measurements if "fit_step" in each["details"]]
+def saved_fit(document: Document) -> EnergyFit | None:
+    """The daemon's form of its fits, for the kernels that were measured rather than today's."""
+    fits = [each["details"] for each in document.measurements if "fit_step" in each["details"]]
     if not fits:
         return None
     steps = tuple(FitStep(**each["fit_step"]) for each in fits)
-    return EnergyFit(hardware=fits[0]["hardware"], steps=steps)
+    numerics = document.versions["numerics"]
+    return EnergyFit(hardware=fits[0]["hardware"], numerics_version=numerics, steps=steps)
 
 
 def _settable_clock(subject: Subject) -> GpuClock:

@@ -37,6 +37,8 @@ class EnergyFit(BaseModel, frozen=True):
     version: Literal[1] = 1
     hardware: str
     """`Sensors.name` where it was measured. It is not used on anything else."""
+    numerics_version: int
+    """Of the kernels that were measured. Others count and spend operations differently."""
     steps: Annotated[tuple[FitStep, ...], Field(min_length=1)]
 
     @classmethod

@@ -6,8 +6,10 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from ssa_daemon.power.energy_fit import EnergyFit
 from ssa_daemon.power.jetson import Jetson
-from ssa_daemon.power.sensors import Reading, Status
+from ssa_daemon.power.sensors import Reading, Sensors, Status
+from ssa_kernels import NUMERICS_VERSION
 
 if TYPE_CHECKING:
     from ssa_daemon.power.power import Power
@@ -67,6 +69,21 @@ def current_problems(power: Power, now: float) -> dict[str, Finding]:
     return problems
 
 
+def fit_problem(fit: EnergyFit, sensors: Sensors | None) -> Finding | None:
+    """Why the fit does not hold here, if it does not."""
+    advice = "fit it again here with ssa-bench"
+    if sensors is None:
+        why = f"on {fit.hardware}, and no power sensor shows that this is the same hardware"
+        advice = "remove the setting energy_fit"
+    elif fit.hardware != sensors.name:
+        why = f"on other hardware: {fit.hardware}"
+    elif fit.numerics_version != NUMERICS_VERSION:
+        why = f"with numerics version {fit.numerics_version}, not {NUMERICS_VERSION}"
+    else:
+        return None
+    return Finding(False, f"energy_fit is not used, since it was measured {why}", advice)
+
+
 def _sensor_finding(power: Power, reading: Reading | None) -> Finding:
     sensors, has_budget = power.sensors, power.governor.budget is not None
     if sensors and reading:
@@ -89,17 +106,13 @@ def _sensor_finding(power: Power, reading: Reading | None) -> Finding:
 
 
 def _unused_settings(power: Power) -> dict[str, Finding]:
-    problems, clock, fit = {}, power.gpu_clock, power.fit
+    problems, clock = {}, power.gpu_clock
     if power.settings.gpu_clock_cap != "off" and not (clock and clock.is_writable()):
         problems["clock_cap"] = Finding(
             False,
             "the GPU's clock cannot be capped",
             "gpu_clock_cap needs a Jetson, and write access to the GPU's max_freq and min_freq",
         )
-    if fit and power.is_fit_foreign:
-        problems["energy_fit"] = Finding(
-            False,
-            f"energy_fit is not used, since it was measured on other hardware: {fit.hardware}",
-            "fit it again here with ssa-bench",
-        )
+    if power.fit_problem:
+        problems["energy_fit"] = power.fit_problem
     return problems

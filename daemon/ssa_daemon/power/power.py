@@ -67,8 +67,9 @@ class Power:
 
     def reload(self, settings: Settings) -> None:
         """Takes all but `sensor_root`. With a SettingsError, it has changed nothing."""
-        self.fit = fit = EnergyFit.load(settings.energy_fit) if settings.energy_fit else None
-        self.is_fit_foreign = bool(fit and self.sensors and fit.hardware != self.sensors.name)
+        fit = EnergyFit.load(settings.energy_fit) if settings.energy_fit else None
+        self.fit_problem = findings.fit_problem(fit, self.sensors) if fit else None
+        self.fit = None if self.fit_problem else fit
         self.settings = settings
         budget = settings.power_budget
         if budget == "auto" and isinstance(self.sensors, Jetson):
@@ -127,10 +128,9 @@ class Power:
 
         It is None unless the saved fit or the sensor has measured every backend that it used.
         """
-        if not (self.sensors or self.fit):
+        if not self.sensors:
             return None
-        joules, constants, draw = 0.0, [], self.governor.draw
-        fit = None if self.is_fit_foreign else self.fit
+        joules, constants, draw, fit = 0.0, [], self.governor.draw, self.fit
         for device, seconds in job.busy_seconds():
             step = fit and fit.step_for(device.name, self.status.gpu_limit_hertz)
             if step and (work := job.work_done(device)):
