@@ -2,13 +2,19 @@ import json
 import os
 from importlib.resources import files
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from ssa_bench.bench import Bench, Options
+from ssa_bench.evaluation import sweep
 from ssa_bench.evaluation.density import projected_rate
 from ssa_bench.evaluation.published import JETSONS, KANG_EVENTS
-from ssa_bench.evaluation.subject import Specification
+from ssa_bench.evaluation.subject import Choices, Specification, Subject
 from ssa_bench.mass_action import read_mass_action
+from ssa_bench.results import Omission
+from ssa_bench.timing import QUICK, Run
 from ssa_bench.workloads import ISOMERIZATION
 from tests.kernels.test_toolchains import assert_compiles_without_spills, nvrtc  # noqa: F401
 from tests.support.bench import ssa_bench
@@ -35,7 +41,7 @@ def test_a_sweep_on_a_cpu_stops_at_its_limit_and_calls_a_projection_one(tmp_path
     assert values["sweep.2^14.per_watt"] == pytest.approx(time / 25)
     assert values["sweep.2^14.per_dollar"] == pytest.approx(time / 250)
     assert values["sweep.2^14.energy"] == pytest.approx(4.8 * time / 1e3 / 2**14, rel=0.05)
-    assert "--time-limit" in skipped["sweep.2^20"]
+    assert "would take about" in skipped["sweep.2^20"] and "--time-limit" in skipped["sweep.2^20"]
     assert skipped["buffers.managed"] == "--backend is cpu"
 
     report = tmp_path / "report.html"
@@ -46,6 +52,28 @@ def test_a_sweep_on_a_cpu_stops_at_its_limit_and_calls_a_projection_one(tmp_path
     done = ssa_bench("report", tmp_path / "results.json", "--save-fit", tmp_path / "fit.json")
     assert report.read_text() == page
     assert done.returncode == 2 and "no energy was measured" in done.stderr
+
+
+def test_a_sweep_announces_its_repeats_and_names_flags_that_reach_a_size(tmp_path, monkeypatch):
+    def at_a_jetsons_rate(_client, workload, _backend):
+        each = KANG_EVENTS * workload.until / 1000
+        return lambda n, _: Run(n, n * each / 1e10, round(n * each), np.zeros(1), np.zeros(1))
+
+    def swept(limit, repeats, quick=False):
+        said = []
+        bench = Bench(Options(("sweep",), quick, QUICK, "cpu", None, Path()), tmp_path, said.append)
+        subject = Subject(bench, Choices(tmp_path, limit, repeats, sensor_root=tmp_path))
+        skipped = {e.name: e.reason for e in sweep.measure(subject) if isinstance(e, Omission)}
+        return said, skipped.get("sweep.2^20")
+
+    monkeypatch.setattr(sweep, "through_daemon", at_a_jetsons_rate)
+    monkeypatch.setattr(Subject, "daemon", lambda *_: SimpleNamespace(client=None))
+    said, why = swept(600, 5)
+    assert said[:6] == ["sweep.2^14", *(f"  repeat {n} of 5, about 3.9 s" for n in range(1, 6))]
+    assert "about 20.8 min (5 repeats of 4.2 min)" in why
+    assert why.endswith("--time-limit 3100, or --repeats 1 --time-limit 620")
+    assert swept(3100, 5)[1] is swept(620, 1)[1] is swept(620, 1, quick=True)[1] is None
+    assert swept(3, 1, quick=True)[1].endswith("give --time-limit 620")
 
 
 def test_a_cpu_alone_gets_its_ceilings_and_no_invented_energy(tmp_path):

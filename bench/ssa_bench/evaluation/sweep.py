@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,11 +10,14 @@ from ssa_bench.evaluation.calls import Metered, metered
 from ssa_bench.evaluation.published import KANG_OPERATIONS, KANG_POWERS
 from ssa_bench.evaluation.subject import Subject
 from ssa_bench.results import Measurement, Result, UnmeasurableError
+from ssa_bench.timing import Run
 from ssa_bench.workloads import ISOMERIZATION, through_daemon
 
 _WORKLOAD = replace(ISOMERIZATION, points=2)
 _TRIAL = 100
 """How many times shorter than the real run the warm-up is."""
+_MARGIN = 1.25
+"""On a suggested time limit, which rests on estimates."""
 
 
 def measure(subject: Subject) -> Iterator[Result]:
@@ -35,6 +39,8 @@ class _Sweep:
         self._seconds_each: float | None = None
         """For a trajectory, at the last size."""
         self._shortening = 1
+        self._pass_seconds = 0.0
+        """For one full-length run of each size so far, skipped ones too."""
 
     def run(self, trajectories: int) -> Iterator[Measurement]:
         subject, repeats = self._subject, self._subject.choices.sweep_repeats
@@ -48,14 +54,21 @@ class _Sweep:
                     break
                 self._shortening, seconds = 10 * self._shortening, seconds / 10
             self._seconds_each = seconds / trajectories
-        if self._seconds_each * trajectories * repeats > self._seconds_left:
-            limit = subject.choices.sweep_seconds
-            raise UnmeasurableError(f"it would pass the sweep's --time-limit of {limit:g} s")
+        expected = self._seconds_each * trajectories
+        if expected * repeats > self._seconds_left:
+            self._pass_seconds += expected * self._shortening
+            raise UnmeasurableError(self._why_skipped(expected * self._shortening))
 
         workload = _WORKLOAD.shortened(self._shortening)
         simulate = through_daemon(client, workload, subject.main)
-        self.latest = metered(subject, [subject.main], simulate, trajectories, repeats)
+
+        def announced(size: int, repeat: int) -> Run:
+            subject.bench.announce(f"  repeat {repeat} of {repeats}, about {_duration(expected)}")
+            return simulate(size, repeat)
+
+        self.latest = metered(subject, [subject.main], announced, trajectories, repeats)
         sample = self.latest.sample
+        self._pass_seconds += sample.seconds * self._shortening
         self._seconds_left -= sum(run.seconds for run in sample.runs)
         self._seconds_each = sample.seconds / trajectories
 
@@ -69,11 +82,13 @@ class _Sweep:
 
     def per_watt(self, runs: Metered) -> tuple[float, str, str]:
         watts = self._subject.nominal_watts()
-        return self._milliseconds(runs) / watts, "ms/W", self._scaled(f"over a rated {watts:g} W")
+        method = self._scaled(f"the time divided by a rated {watts:g} W")
+        return self._milliseconds(runs) / watts, "ms/W", method
 
     def per_dollar(self, runs: Metered) -> tuple[float, str, str]:
         dollars = self._subject.dollars()
-        return self._milliseconds(runs) / dollars, "ms/USD", self._scaled(f"over ${dollars:g}")
+        method = self._scaled(f"the time divided by a price of ${dollars:g}")
+        return self._milliseconds(runs) / dollars, "ms/USD", method
 
     def share(self, runs: Metered) -> tuple[float, str, str]:
         device = self._subject.specification(self._subject.main)
@@ -84,10 +99,31 @@ class _Sweep:
         joules = runs.joules(with_idle=True) * self._shortening / runs.sample.trajectories
         return joules, "J/trajectory", self._scaled("from the sensor, idle power included")
 
+    def _why_skipped(self, seconds: float) -> str:
+        """In full-length runs, since a quick sweep stops shortening them under a longer limit."""
+        choices = self._subject.choices
+        repeats, once = choices.sweep_repeats, math.ceil(_MARGIN * self._pass_seconds)
+        cost, flags = _duration(seconds), f"--time-limit {repeats * once}"
+        if repeats > 1:
+            cost = f"{_duration(repeats * seconds)} ({repeats} repeats of {cost})"
+            flags += f", or --repeats 1 --time-limit {once}"
+        return (
+            f"at full length it would take about {cost}, and the sweep's limit is "
+            f"{choices.sweep_seconds:g} s; to reach this size, give {flags}"
+        )
+
     def _milliseconds(self, runs: Metered) -> float:
         return 1e3 * runs.sample.seconds * self._shortening
 
     def _scaled(self, method: str) -> str:
         if self._shortening == 1:
             return method
-        return f"a projection, {self._shortening} times a shorter run: {method}"
+        return f"{method}; projected from runs that were {self._shortening} times shorter"
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 7200:
+        return f"{seconds / 3600:.1f} h"
+    if seconds >= 100:
+        return f"{seconds / 60:.1f} min"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
