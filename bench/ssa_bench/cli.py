@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 import shutil
 import signal
 import sys
@@ -22,12 +23,13 @@ from ssa_bench.bench import Bench, Options, is_within
 from ssa_bench.evaluation.energy import JOB, saved_fit
 from ssa_bench.evaluation.methods import METHODS, evaluation
 from ssa_bench.evaluation.report.document import Document
-from ssa_bench.evaluation.subject import Choices
-from ssa_bench.report import Report
-from ssa_bench.results import Result
+from ssa_bench.evaluation.subject import Choices, Subject
+from ssa_bench.report import Report, set_aside_results
+from ssa_bench.results import Result, UnmeasurableError
 from ssa_bench.suites import SUITES
 from ssa_bench.timing import FULL, QUICK
 from ssa_client import ModelWarning
+from ssa_kernels.errors import KernelsError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -171,8 +173,14 @@ def evaluate(
         deadline_seconds=deadline,
         sensor_root=sensor_root,
     )
+
+    def begin(bench: Bench) -> Iterator[Result]:
+        subject = Subject(bench, choices)
+        _refuse_what_must_fail(subject, needs_sensor=save_fit is not None)
+        return evaluation(subject)
+
     with _writing():
-        report = _measure(options, output, lambda bench: evaluation(bench, choices))
+        report = _measure(options, output, begin)
     rebuild(output / "results.json", save_fit)
     raise typer.Exit(1 if report.failed else 0)
 
@@ -207,6 +215,19 @@ def _writing() -> Iterator[None]:
         _refuse(f"cannot write {error.filename or 'the results'}: {error.strerror}")
 
 
+def _refuse_what_must_fail(subject: Subject, *, needs_sensor: bool) -> None:
+    if subject.bench.options.backend == "cuda":
+        try:
+            subject.engine("cuda")
+        except (UnmeasurableError, KernelsError) as why:
+            _refuse(f"--backend cuda needs a working GPU ({why}); --backend cpu judges the CPU")
+    if needs_sensor:
+        try:
+            subject.meter(subject.main)
+        except UnmeasurableError as why:
+            _refuse(f"--save-fit needs measured energy, but {why}; ssa-daemon doctor says more")
+
+
 def _suite_results(bench: Bench) -> Iterator[Result]:
     for name in dict.fromkeys(part.partition(".")[0] for part in bench.options.selection):
         yield from SUITES[name](bench)
@@ -214,8 +235,9 @@ def _suite_results(bench: Bench) -> Iterator[Result]:
 
 
 def _measure(
-    options: Options, output: Path | None, results: Callable[[Bench], Iterator[Result]]
+    options: Options, output: Path | None, begin: Callable[[Bench], Iterator[Result]]
 ) -> Report:
+    """`begin` may refuse, and `output` is then untouched."""
     start = time.monotonic()
 
     def announce(step: str) -> None:
@@ -223,14 +245,21 @@ def _measure(
 
     with tempfile.TemporaryDirectory(prefix="ssa-bench-") as scratch:
         bench = Bench(options, Path(scratch), announce)
-        report = Report(bench)
+        report = Report(bench, _command_line())
+        results = begin(bench)
         if output:
             output.mkdir(parents=True, exist_ok=True)
+            if folder := set_aside_results(output):
+                print(f"The earlier results in {output} are now in {folder}", file=sys.stderr)
+            report.save(output)
         try:
-            for result in results(bench):
+            for result in results:
                 report.add(result)
                 if output:  # each time, so that a run that is cut short loses nothing
                     report.save(output)
+            report.finished = True
+            if output:
+                report.save(output)
             announce("done")
         finally:
             bench.stop_daemons()
@@ -238,6 +267,11 @@ def _measure(
             if output:
                 report.save_table(output)
     return report
+
+
+def _command_line() -> str:
+    line = shlex.join(["ssa-bench", *sys.argv[1:]])
+    return os.fsencode(line).decode(errors="replace")  # a path need not be UTF-8, and JSON must
 
 
 def _refuse(message: str) -> NoReturn:

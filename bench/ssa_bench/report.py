@@ -6,6 +6,7 @@ import json
 from collections import defaultdict
 from dataclasses import asdict
 from datetime import datetime, timezone
+from itertools import count
 from pathlib import Path
 
 from rich import box
@@ -18,15 +19,18 @@ from ssa_bench.bench import Bench
 from ssa_bench.results import Measurement, Omission, Result
 
 FORMAT_VERSION = 1
+_FILES = ("results.json", "results.txt", "report.html")
 _VERDICTS = {None: Text(), True: Text("met", "green"), False: Text("MISSED", "red")}
 
 
 class Report:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Bench, command: str) -> None:
         self.measurements: list[Measurement] = []
         self.skipped: list[Omission] = []
         self.failed: list[Omission] = []
+        self.finished = False
         self._bench = bench
+        self._command = command
         self._started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         self._hardware = machine.hardware()
         self._versions = machine.versions()
@@ -40,7 +44,9 @@ class Report:
     def to_json(self) -> str:
         document = {
             "format_version": FORMAT_VERSION,
+            "command": self._command,
             "started": self._started,
+            "finished": self.finished,
             "quick": self._bench.options.quick,
             "hardware": self._hardware | {"backends": self._bench.devices},
             "versions": self._versions,
@@ -79,6 +85,8 @@ class Report:
         if verdicts := [each.met for each in self.measurements if each.target]:
             caution = " A quick run is only a rough guide." if self._bench.options.quick else ""
             say(f"Targets met: {verdicts.count(True)} of {len(verdicts)}.{caution}")
+        if not self.finished:
+            say("The run did not finish. The steps that it did not complete are not listed.")
 
     def _table(self) -> Table:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
@@ -91,6 +99,17 @@ class Report:
             cells = map(Text, (each.name, number(each.value), each.unit, target))
             table.add_row(*cells, _VERDICTS[each.met])
         return table
+
+
+def set_aside_results(directory: Path) -> Path | None:
+    """Moves an earlier run's files to a new folder inside, and returns that."""
+    if not (files := [directory / name for name in _FILES if (directory / name).exists()]):
+        return None
+    folder = next(each for n in count(1) if not (each := directory / f"earlier-{n}").exists())
+    folder.mkdir()
+    for file in files:
+        file.rename(folder / file.name)
+    return folder
 
 
 def number(value: float) -> str:

@@ -42,8 +42,8 @@ def evaluate(board, *, quick=True, deadline=None):
     root = board.tree.root
     bench = Bench(Options(("energy",), quick, QUICK, "cuda", None, Path()), root, lambda _: None)
     choices = Choices(root / "clock.json", 1, 1, deadline_seconds=deadline, sensor_root=root)
-    report = Report(bench)
-    for result in evaluation(bench, choices):
+    report = Report(bench, "ssa-bench evaluate")
+    for result in evaluation(Subject(bench, choices)):
         report.add(result)
     return Document.model_validate_json(report.to_json())
 

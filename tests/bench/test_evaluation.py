@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from ssa_bench import cli
 from ssa_bench.bench import Bench, Options
 from ssa_bench.evaluation import sweep
 from ssa_bench.evaluation.density import projected_rate
@@ -48,6 +49,8 @@ def test_a_sweep_on_a_cpu_stops_at_its_limit_and_calls_a_projection_one(tmp_path
     page = report.read_text()
     for text in ("are projections", "42,053.7", "13 core-cycles", "<img", "&lt;b&gt;Carrier"):
         assert text in page
+    assert "ssa-bench evaluate --quick -o" in page and "did not finish" not in page
+    assert not list(tmp_path.glob("earlier-*"))
     report.unlink()
     done = ssa_bench("report", tmp_path / "results.json", "--save-fit", tmp_path / "fit.json")
     assert report.read_text() == page
@@ -77,13 +80,47 @@ def test_a_sweep_announces_its_repeats_and_names_flags_that_reach_a_size(tmp_pat
 
 
 def test_a_cpu_alone_gets_its_ceilings_and_no_invented_energy(tmp_path):
+    earlier = ("results.json", "results.txt", "report.html")
+    for name in (*earlier, "gpu-clock.json"):
+        (tmp_path / name).write_text(name)
     values, skipped = evaluated(tmp_path, "density", "together", "energy", "--backend", "cpu")
+    kept = {file.name: file.read_text() for file in (tmp_path / "earlier-1").iterdir()}
+    assert kept == {name: name for name in earlier}  # the clock's record stays, to be restored
     for name in ("compute.ceiling", "memory.ceiling", "ring_256.of_memory_ceiling"):
         assert values[f"density.cpu.{name}"] > 0
     assert values["together.one_core.time"] > 0
     assert not [name for name in values if "energy" in name or "projected" in name]
     for name in ("together.all_cores.energy", "energy.cpu"):
         assert skipped[name] == "no power sensor can be read"
+
+
+def test_an_interrupted_run_says_so(tmp_path, monkeypatch):
+    def interrupted(_subject):
+        yield Omission("sweep.2^14", "no reason")
+        raise KeyboardInterrupt  # as SIGTERM does
+
+    monkeypatch.setattr(cli, "evaluation", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        cli.evaluate(tmp_path, backend=cli.Backend.cpu)
+    cli.rebuild(tmp_path / "results.json")
+    for name in ("results.txt", "report.html"):
+        assert "did not finish" in (tmp_path / name).read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--backend", "cuda"], "needs a working GPU"),
+        (["--backend", "cpu", "--save-fit", "fit.json"], "no power sensor can be read"),
+    ],
+)
+def test_what_must_fail_is_refused_before_it_starts(tmp_path, options, message):
+    (tmp_path / "results.json").write_text("earlier")
+    places = ("-o", tmp_path, "--sensor-root", tmp_path)
+    done = ssa_bench("evaluate", *places, *options, CUDA_VISIBLE_DEVICES="")
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and message in line
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
 @pytest.mark.gpu

@@ -22,12 +22,18 @@ def quick_run(directory, *arguments, **environment):
 
 
 def test_a_quick_run_reports_what_it_measured_and_what_it_could_not(tmp_path):
+    (tmp_path / "out/earlier-1").mkdir(parents=True)
+    (tmp_path / "out/earlier-1/results.json").write_text("first")
+    (tmp_path / "out/results.json").write_text("second")
     with tempfile.TemporaryDirectory() as scratch:
         steps = ("calls.gene_8", "gpu.gene_2^20", "networks.cpu.BCR")
         options = ("--backend", "cpu", "--models", tmp_path)
         document, measured = quick_run(tmp_path / "out", *steps, *options, TMPDIR=scratch)
         assert not list(Path(scratch).iterdir())
 
+    assert (tmp_path / "out/earlier-1/results.json").read_text() == "first"
+    assert (tmp_path / "out/earlier-2/results.json").read_text() == "second"
+    assert document["finished"] and document["command"].startswith("ssa-bench run --quick -o")
     assert (document["format_version"], document["quick"], document["failed"]) == (1, True, [])
     assert "lanes" in document["hardware"]["backends"]["cpu"]
     time, ping, ratio = (

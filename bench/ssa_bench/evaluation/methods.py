@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from ssa_bench.bench import Bench
 from ssa_bench.evaluation import buffers, density, energy, sweep, together
-from ssa_bench.evaluation.subject import Choices, Subject
+from ssa_bench.evaluation.subject import Subject
 from ssa_bench.results import Result
 
 METHODS: dict[str, Callable[[Subject], Iterator[Result]]] = {
@@ -18,8 +17,7 @@ METHODS: dict[str, Callable[[Subject], Iterator[Result]]] = {
 }
 
 
-def evaluation(bench: Bench, choices: Choices) -> Iterator[Result]:
-    subject = Subject(bench, choices)
+def evaluation(subject: Subject) -> Iterator[Result]:
     for name, measure in METHODS.items():
-        if name in bench.options.selection:
+        if name in subject.bench.options.selection:
             yield from measure(subject)

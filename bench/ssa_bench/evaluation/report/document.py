@@ -31,7 +31,9 @@ class Gap(TypedDict):
 
 class Document(BaseModel):
     format_version: Literal[1]
+    command: str
     started: str
+    finished: bool
     quick: bool
     hardware: dict[str, Any]
     versions: dict[str, Any]

@@ -22,6 +22,10 @@ def paragraph(text: str) -> str:
     return element("p", text)
 
 
+def warning(text: str) -> str:
+    return f"<p>{element('strong', text)}</p>"
+
+
 def table(titles: Sequence[str], rows: Iterable[Sequence[Cell]], kind: str = "numbers") -> str:
     """Nothing, without rows."""
     body = "\n".join(_row("td", row) for row in rows)

@@ -9,7 +9,7 @@ from importlib.resources import files
 from ssa_bench.bench import is_within
 from ssa_bench.evaluation.report import resources, speed
 from ssa_bench.evaluation.report.document import BACKENDS, Document
-from ssa_bench.evaluation.report.markup import element, paragraph, table
+from ssa_bench.evaluation.report.markup import element, paragraph, table, warning
 
 _SECTIONS = {
     "sweep": ("Kang's sweep", speed.sweep),
@@ -40,12 +40,19 @@ def page(document: Document) -> str:
 
 
 def _introduction(document: Document) -> Iterator[str]:
+    if not document.finished:
+        yield warning(
+            "This run did not finish. The steps that it did not complete are missing, and are "
+            "counted neither as skipped nor as failed."
+        )
     if document.quick:
-        yield element("strong", "This was a quick run, and is only a rough guide.")
+        yield warning("This was a quick run, and is only a rough guide.")
     hardware, backends = document.hardware, document.hardware["backends"]
     processor = f"{hardware['cpu'] or hardware['architecture']}, {hardware['cores']} cores"
     counts = len(document.measurements), len(document.skipped), len(document.failed)
     facts = [
+        ["Command", document.command],
+        ["Finished", "yes" if document.finished else "no"],
         ["Machine", f"{processor}, {hardware['memory_bytes'] / 2**30:.0f} GiB"],
         *([title, backends[name]] for name, title in BACKENDS.items() if name in backends),
         ["Power sensor", backends.get("sensor", "none")],

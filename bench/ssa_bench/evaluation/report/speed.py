@@ -31,7 +31,7 @@ _UTILIZATION_COLUMNS = {
 
 
 def sweep(document: Document) -> Iterator[str]:
-    if not (sizes := document.parts("sweep", "time")):
+    if not (sizes := document.parts("sweep", "rate")):
         return
     yield paragraph(
         "After Kang, Mathematics 13, 3305 (2025): the isomerization until 1000, which has "
