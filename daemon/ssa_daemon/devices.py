@@ -14,6 +14,8 @@ from ssa_daemon.settings import Settings
 from ssa_kernels import Backend, CpuBackend, CudaBackend
 from ssa_kernels.errors import ToolchainError
 
+LONE_GPU_SLICE_SECONDS = 0.1
+
 
 @dataclass(frozen=True)
 class Device:
@@ -33,7 +35,9 @@ def open_devices(settings: Settings, cache_dir: Path) -> dict[str, Device]:
 
     def open_cuda() -> Device:
         backend = CudaBackend(cache_dir, settings.results_memory)
-        return Device("cuda", backend, 1, 0.003, is_gpu=True, lone_slice_seconds=0.1)
+        return Device(
+            "cuda", backend, 1, 0.003, is_gpu=True, lone_slice_seconds=LONE_GPU_SLICE_SECONDS
+        )
 
     with ThreadPoolExecutor() as pool:
         attempts = {

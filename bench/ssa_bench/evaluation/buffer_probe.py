@@ -21,6 +21,7 @@ from cupy.cuda import runtime
 
 from ssa_bench.timing import Floats
 from ssa_bench.workloads import GENE
+from ssa_daemon.devices import LONE_GPU_SLICE_SECONDS
 from ssa_kernels import Backend, Chunk, Ensemble, EnsembleSpec, lower
 from ssa_kernels.cuda import Gpu
 from ssa_kernels.device import Buffer
@@ -74,7 +75,7 @@ def probe(kind: str, cache_dir: Path, repeats: int) -> dict[str, object]:
     def simulate(trajectories: int) -> Chunk:
         gpu.last_read = None
         chunk = kernel.start(ensemble, range(1), range(trajectories))
-        while not chunk.advance(0.04):
+        while not chunk.advance(LONE_GPU_SLICE_SECONDS):
             pass
         return chunk
 

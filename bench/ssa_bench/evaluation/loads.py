@@ -14,11 +14,16 @@ import numpy as np
 
 from ssa_bench.machine import usable_cores
 from ssa_bench.workloads import GENE, ISOMERIZATION, VILAR
+from ssa_daemon.devices import LONE_GPU_SLICE_SECONDS
 from ssa_kernels import Backend, Ensemble, EnsembleSpec, Kernel, Program, lower
 from ssa_kernels.readers import read_model
 
-_SLICE_SECONDS = 0.04
-"""As the daemon gives a lone job on a GPU."""
+_CPU_SLICE_SECONDS = 0.04
+"""Long enough that the threads seldom wait for Python's lock."""
+_GPU_WAVES = 32
+"""Of a full load. They outlast a measurement, which so never sees the last one drain."""
+_MOST_OF_CHUNK = 0.25
+"""The part of a chunk's capacity that waves may take, since a Jetson pins their results."""
 _RING_MOLECULES = 100
 
 
@@ -71,13 +76,25 @@ class Loads:
     def running(self, model: str, share: float) -> Iterator[Callable[[], float]]:
         """Gives a function that returns the events a second since its last call."""
         kernel, stop = self._kernels[model], threading.Event()
-        threads = 1 if self._is_gpu else round(share * usable_cores())
-        trajectories = max(1, round(kernel.width * share)) if self._is_gpu else kernel.width
-        workers = [_Worker(kernel, model, trajectories, seed) for seed in range(threads)]
-        with ThreadPoolExecutor(threads) as pool:
+        if self._is_gpu:
+            # A part of the GPU gets one wave, since more trajectories would fill the rest.
+            wave, waves = max(1, round(kernel.width * share)), _GPU_WAVES if share == 1 else 1
+            workers = [_Worker(kernel, model, 0, wave, waves, LONE_GPU_SLICE_SECONDS)]
+        else:
+            seeds = range(round(share * usable_cores()))
+            workers = [
+                _Worker(kernel, model, s, kernel.width, 1, _CPU_SLICE_SECONDS) for s in seeds
+            ]
+
+        def rate_since() -> float:
+            for worker in workers:  # all first, or each would add a slice to the wait
+                worker.sliced.clear()
+            return sum(worker.rate() for worker in workers)
+
+        with ThreadPoolExecutor(len(workers)) as pool:
             try:
                 running = [pool.submit(worker.run, stop) for worker in workers]
-                yield lambda: sum(worker.rate() for worker in workers)
+                yield rate_since
             finally:
                 stop.set()
         for each in running:
@@ -85,14 +102,19 @@ class Loads:
 
 
 class _Worker:
-    def __init__(self, kernel: Kernel, model: str, trajectories: int, seed: int) -> None:
+    def __init__(
+        self, kernel: Kernel, model: str, seed: int, wave: int, waves: int, slice_seconds: float
+    ) -> None:
         program = program_of(model)
         times = np.array([0, MODELS[model].until], np.float64)
-        spec = EnsembleSpec(times, trajectories, seed, outputs=program.default_outputs[:1])
+        spec = EnsembleSpec(times, wave * waves, seed, outputs=program.default_outputs[:1])
         self._kernel = kernel
         self._ensemble = Ensemble(program, spec)
-        self._trajectories = range(min(trajectories, kernel.capacity(self._ensemble)))
-        self._sliced = threading.Event()
+        capacity = kernel.capacity(self._ensemble)
+        waves = max(1, min(waves, int(_MOST_OF_CHUNK * capacity / wave)))
+        self._trajectories = range(min(wave * waves, capacity))
+        self._slice_seconds = slice_seconds
+        self.sliced = threading.Event()
         self._latest = self._asked = (0, time.perf_counter())
         self._has_ended = False
 
@@ -102,17 +124,16 @@ class _Worker:
                 before, is_finished = self._latest[0], False
                 chunk = self._kernel.start(self._ensemble, range(1), self._trajectories)
                 while not (is_finished or stop.is_set()):
-                    is_finished = chunk.advance(_SLICE_SECONDS)
+                    is_finished = chunk.advance(self._slice_seconds)
                     self._latest = (before + chunk.events, time.perf_counter())
-                    self._sliced.set()
+                    self.sliced.set()
                 chunk.close()
         finally:
             self._has_ended = True
 
     def rate(self) -> float:
-        """Waits for the end of a slice, where the count and the time belong together."""
-        self._sliced.clear()
-        while not self._sliced.wait(_SLICE_SECONDS):
+        """Waits for `sliced`: at a slice's end the count and the time belong together."""
+        while not self.sliced.wait(self._slice_seconds):
             if self._has_ended:
                 return 0  # `running` raises the cause
         (before, then), (events, now) = self._asked, self._latest
