@@ -74,7 +74,9 @@ def test_each_clock_step_is_fitted_and_the_cheapest_cap_is_recommended(board):
     assert document.value("energy.clock_cap.recommended") == best
     saving = 1 - true_joules(board, best, 8) / true_joules(board, steps[-1], 8)
     assert document.value("energy.clock_cap.saving") == pytest.approx(100 * saving, abs=1)
-    assert f"set gpu_clock_cap = {best}," in page(document)
+    text = page(document)
+    assert f"set gpu_clock_cap = {best}," in text and "one clock only" not in text
+    assert "at most 10% with each run held out, and it was met" in text
 
 
 def test_a_tight_deadline_needs_a_dearer_clock_and_an_impossible_one_gets_none(board):
@@ -110,6 +112,9 @@ def test_without_write_access_the_present_clock_is_fitted(board, monkeypatch):
     document = evaluate(board)
     assert [step.clock_hertz for step in saved_fit(document).steps] == [1173e6]
     assert "write access" in document.skipped[0]["reason"]
+    document.figures["energy.cuda.error"].update(value=12.5, met=False)
+    text = page(document)
+    assert "one clock only: its limit was 1,173 MHz" in text and "missed by cuda (12.5%)" in text
 
 
 def test_a_lost_sensor_is_skipped(board):

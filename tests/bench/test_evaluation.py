@@ -11,7 +11,9 @@ from ssa_bench import cli
 from ssa_bench.bench import Bench, Options
 from ssa_bench.evaluation import sweep
 from ssa_bench.evaluation.density import projected_rate
+from ssa_bench.evaluation.loads import program_of
 from ssa_bench.evaluation.published import JETSONS, KANG_EVENTS
+from ssa_bench.evaluation.report.plots import roofline
 from ssa_bench.evaluation.subject import Choices, Specification, Subject
 from ssa_bench.mass_action import read_mass_action
 from ssa_bench.results import Omission
@@ -92,6 +94,21 @@ def test_a_cpu_alone_gets_its_ceilings_and_no_invented_energy(tmp_path):
     assert not [name for name in values if "energy" in name or "projected" in name]
     for name in ("together.all_cores.energy", "energy.cpu"):
         assert skipped[name] == "no power sensor can be read"
+    page = (tmp_path / "report.html").read_text()
+    operations = program_of("isomerization").work_per_event.operations
+    for text in (
+        "can boost",
+        "above hot_celsius",
+        f"{operations} operations for the isomerization",
+    ):
+        assert text in page
+
+
+def test_the_roofline_puts_a_model_without_bytes_at_infinity():
+    (axes,) = roofline((3e13, 3e12), {"registers": (2e13, 0), "ring": (1e12, 2e12)}, "").axes
+    (place,) = next(line for line in axes.lines if line.get_label() == "registers").get_xdata()
+    last = axes.get_xticklabels()[-1]
+    assert last.get_position()[0] == place and "\N{INFINITY}" in last.get_text()
 
 
 def test_an_interrupted_run_says_so(tmp_path, monkeypatch):

@@ -82,7 +82,7 @@ class _Device:
             for limit in limits:
                 if limit in self.limits:
                     share = 100 * rate * amount / self.limits[limit]
-                    method = f"at {amount:.0f} {unit} an event, counted from the code"
+                    method = f"at {amount:.0f} {unit} an event, the lowering's estimate"
                     yield Measurement(f"of_{limit}", share, "%", method)
 
     def projections(self) -> Iterator[Measurement]:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from typing_extensions import TypedDict  # pydantic refuses typing's before Python 3.12
 
 from ssa_bench.evaluation.report.markup import paragraph, table
+from ssa_bench.results import Target
 from ssa_daemon.json_files import read_json
 
 BACKENDS = {"cuda": "GPU", "cpu": "CPU"}
@@ -21,6 +22,8 @@ class Figure(TypedDict):
     value: float
     unit: str
     method: str
+    target: Target | None
+    met: bool | None
     details: dict[str, Any]
 
 

@@ -10,6 +10,7 @@ from ssa_bench.bench import is_within
 from ssa_bench.evaluation.report import resources, speed
 from ssa_bench.evaluation.report.document import BACKENDS, Document
 from ssa_bench.evaluation.report.markup import element, paragraph, table, warning
+from ssa_daemon.power.settings import PowerSettings
 
 _SECTIONS = {
     "sweep": ("Kang's sweep", speed.sweep),
@@ -61,6 +62,11 @@ def _introduction(document: Document) -> Iterator[str]:
         ["Versions", ", ".join(f"{name} {each}" for name, each in document.versions.items())],
     ]
     yield table(["Started", document.started], facts, "words")
+    yield paragraph(
+        "The sweep and the runs of CPU and GPU together go through a daemon without a power "
+        "budget. It still slows its work above hot_celsius, which is "
+        f"{PowerSettings().hot_celsius:g} °C by default, so a hot device reads low there."
+    )
 
 
 def _gaps(document: Document, method: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -58,13 +59,21 @@ def roofline(
     operations, bytes_moved = ceilings
     ridge = operations / bytes_moved
     intensities = [ops / moved for ops, moved in points.values() if moved]
-    left, right = min([ridge, *intensities]) / 4, max([ridge, *intensities]) * 8
+    left, right = min([ridge, *intensities]) / 4, max([ridge, *intensities]) * 4
+    infinity = 2 * right  # past a break in the axis
     roof = [left * bytes_moved, operations, operations]
-    axes.plot([left, ridge, 1.3 * right], roof, color="#444", label="Measured ceilings")
+    axes.plot([left, ridge, right], roof, color="#444", label="Measured ceilings")
+    axes.plot([infinity / 1.4, infinity * 1.4], [operations] * 2, color="#444")
+    axes.axvline(1.2 * right, color="#888", linestyle=":")
     for (name, (ops, moved)), marker in zip(points.items(), _MARKERS, strict=False):
-        axes.plot(ops / moved if moved else right, ops, marker, fillstyle="none", label=name)
+        axes.plot(ops / moved if moved else infinity, ops, marker, fillstyle="none", label=name)
     axes.set(xscale="log", yscale="log", ylabel="Operations a second", title=title)
-    axes.set_xlabel("Operations a byte (models that stay in registers are at the right edge)")
+    powers = range(math.ceil(math.log10(left)), math.floor(math.log10(right)) + 1)
+    ticks = {10.0**power: shown(10.0**power) for power in powers}
+    ticks[infinity] = "\N{INFINITY}\n(registers only)"
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.set_xticks([], minor=True)
+    axes.set(xlabel="Operations a byte", xlim=(left, 1.4 * infinity))
     _legend(figure, axes)
     return figure
 

@@ -8,7 +8,15 @@ from ssa_bench.evaluation.energy import JOB
 from ssa_bench.evaluation.energy_model import ClockCost, EnergyRun, cheapest, joules_until
 from ssa_bench.evaluation.report import plots
 from ssa_bench.evaluation.report.document import Document
-from ssa_bench.evaluation.report.markup import Cell, element, paragraph, picture, shown, table
+from ssa_bench.evaluation.report.markup import (
+    Cell,
+    element,
+    paragraph,
+    picture,
+    shown,
+    table,
+    warning,
+)
 
 _FIT_COLUMNS = {
     "per_operation": "pJ an operation",
@@ -69,13 +77,37 @@ def energy(document: Document) -> Iterator[str]:
         "Errors are means, by cross-validation."
     )
     yield document.table("Device", "energy", fits, _FIT_COLUMNS)
+    yield from _verdict(document, fits)
+    if "cuda" in fits:  # a capped fit has its clock in its name
+        hertz = document.figures["energy.cuda.error"]["details"]["fit_step"]["clock_hertz"]
+        which = f"its limit was {hertz / 1e6:,.0f} MHz" if hertz else "the sensor did not tell it"
+        yield paragraph(
+            f"The GPU's clock was left alone, so its fit covers one clock only: {which}. It says "
+            "nothing about the energy under another cap."
+        )
     for name in dict.fromkeys([fits[0], fits[-1]]):
         details = document.figures[f"energy.{name}.error"]["details"]
         runs = [EnergyRun(**run) for run in details["runs"]]
-        figure = plots.energy_fit(runs, details["predicted_joules"], name.replace("_", " at "))
+        figure = plots.energy_fit(runs, details["predicted_joules"], _title(name))
         yield picture(figure, "Predicted against measured power, and the energy of an event")
     if "energy.clock_cap.deadline" in document.figures:
         yield from _clock_cap(document)
+
+
+def _title(fit: str) -> str:
+    return fit.replace("_", " at ")
+
+
+def _verdict(document: Document, fits: list[str]) -> Iterator[str]:
+    errors = {name: document.figures[f"energy.{name}.error"] for name in fits}
+    if not (target := errors[fits[0]]["target"]):
+        return
+    aim = f"The target is a mean error of at most {target.bound:g}% with each run held out"
+    missed = [f"{_title(n)} ({shown(e['value'])}%)" for n, e in errors.items() if not e["met"]]
+    if missed:
+        yield warning(f"{aim}. It was missed by {', '.join(missed)}, so expect rough estimates.")
+    else:
+        yield paragraph(f"{aim}, and it was met.")
 
 
 def _clock_cap(document: Document) -> Iterator[str]:

@@ -80,7 +80,9 @@ def density(document: Document) -> Iterator[str]:
         "After Milluzzi, George and Lam, HPEC 2016. Computational density is clock x cores / "
         "cycles an instruction, with a multiply-add as one operation. Realizable utilization is "
         "the part of it, or of the memory's bandwidth, that our kernels use. Their operations and "
-        "bytes are counted from the code, and caches serve some of the bytes."
+        "bytes an event are estimates, made when a model is lowered to code: 43 operations for the "
+        "isomerization, whose machine code has 40 instructions on an H100. Caches serve some of "
+        "the bytes."
     )
     for backend, title in BACKENDS.items():
         yield from _device(document, f"density.{backend}", title)
@@ -99,6 +101,11 @@ def _device(document: Document, prefix: str, title: str) -> Iterator[str]:
     ]
     yield table(["", "In theory", "Measured ceiling"], limits)
     yield document.methods(f"{prefix}.compute", {"density": "Density"})
+    if prefix == "density.cpu":
+        yield paragraph(
+            "A CPU can boost above the clock that it states, so its measured ceiling can exceed "
+            "the theory."
+        )
     models = document.parts(prefix, "rate")
     yield document.table("Model", prefix, models, _UTILIZATION_COLUMNS)
     if compute and memory and models:
