@@ -47,7 +47,7 @@ class CpuBackend(Backend):
 class CudaBackend(Backend):
     """One thread at a time may run its chunks.
 
-    Samples go to device memory, or straight to pinned host memory. "auto" pins them on an
+    Raw output goes to device memory, or straight to pinned host memory. "auto" pins it on an
     integrated GPU, where a device buffer and its host copy would take the same RAM twice.
     """
 
@@ -70,17 +70,28 @@ class Kernel:
         rows = ensemble.sample_rows + len(ensemble.program.state_names)
         return self.resident.capacity(rows)
 
-    def start(self, ensemble: Ensemble, scenarios: range, trajectories: range) -> Chunk:
-        """`trajectories` are offsets from the ensemble's first index."""
-        return Chunk(self, ensemble, scenarios, trajectories)
+    def start(
+        self, ensemble: Ensemble, scenarios: range, trajectories: range, *, is_raw: bool = True
+    ) -> Chunk:
+        """`trajectories` are offsets from the ensemble's first index.
+
+        If only a summary is wanted, `is_raw=False` keeps the samples in the device's own memory.
+        """
+        return Chunk(self, ensemble, scenarios, trajectories, is_raw)
 
 
 class Chunk:
     """Some trajectories of some scenarios. Its state stays on the device between slices."""
 
     def __init__(
-        self, kernel: Kernel, ensemble: Ensemble, scenarios: range, trajectories: range
+        self,
+        kernel: Kernel,
+        ensemble: Ensemble,
+        scenarios: range,
+        trajectories: range,
+        is_raw: bool,
     ) -> None:
+        self._is_raw = is_raw
         self._kernel = kernel
         self._ensemble = ensemble
         self._scenarios = scenarios
@@ -126,13 +137,14 @@ class Chunk:
 
     def _allocate(self) -> Workspace:
         ensemble, spec = self._ensemble, self._ensemble.spec
+        device = self._kernel.resident.device
         return Workspace(
             self._kernel.resident,
-            _uploaded_task(self._kernel.resident.device, ensemble),
+            _uploaded_task(device, ensemble),
             items=len(self._scenarios) * len(self._trajectories),
             slot_count=ensemble.compiled_outputs.slot_count,
             result_rows=ensemble.sample_rows + len(ensemble.program.state_names),
-            allocate_results=self._kernel.resident.device.allocate_results,
+            allocate_results=device.allocate_results if self._is_raw else device.allocate,
             items_per_scenario=len(self._trajectories),
             first_scenario=self._scenarios.start,
             first_trajectory=self._trajectories.start,

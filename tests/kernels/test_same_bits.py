@@ -7,7 +7,7 @@ import pytest
 
 from ssa_kernels import NUMERICS_VERSION, ToolchainError
 from tests.support.data import example
-from tests.support.digests import CASES, committed, digest
+from tests.support.digests import CASES, HARD_ON_WARPS, committed, digest
 from tests.support.engine import backend_named, simulate
 from tests.support.truth import assert_mean
 
@@ -34,6 +34,14 @@ def test_a_gpu_thread_that_takes_many_trajectories_gives_the_cpu_s_bits(name, un
     on_gpu = simulate(example(name), [until / 2, until], 300_000, backend="cuda", seconds=0.001)
     on_cpu = simulate(example(name), [until / 2, until], 3000, first_index=297_000)
     assert np.array_equal(on_gpu.samples[:, -3000:], on_cpu.samples)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", HARD_ON_WARPS)
+def test_models_that_are_hard_on_warps(name):
+    ours, theirs = (simulate(*HARD_ON_WARPS[name], 5000, backend=b) for b in ("cpu", "cuda"))
+    assert np.array_equal(ours.samples, theirs.samples)
+    assert ours.summary.events == theirs.summary.events
 
 
 @pytest.mark.gpu

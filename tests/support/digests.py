@@ -46,6 +46,19 @@ CASES = {
     "grouped events": (for_method(_EVENTS, "grouped"), 20, {"outputs": ["X", "Y", "k"]}),
 }
 
+HARD_ON_WARPS = {  # with sample times; compared with the CPU, rather than with a digest
+    "deduced counts pass 2^24": (
+        "A => B + 7 P; A\nB => A; B\nA => 5 Q; 1e-3*A\nA = 3000; B = 0; P = 16770000; Q = 0",
+        [0.3, 0.7],
+    ),
+    "now and then abrupt": (  # T shows the clock's last bits
+        "A => B + N; A\nB => A; B\nA => C; 2e-4*A\nC => A; 1e9*C\nT => ; 0*T\n"
+        "A = 100; B = 0; C = 0; N = 0; T = 0\nat N > 3000: T = floor(1e12*time)",
+        [30, 70],
+    ),
+    "dying out at any time": ("X => 2 X; X\nX => ; 1.02*X\nX = 20", [1, 1e4]),
+}
+
 
 def digest(name, **how):
     content, until, spec = CASES[name]

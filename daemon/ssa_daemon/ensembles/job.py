@@ -220,7 +220,8 @@ class _ChunkTask:
         job, tile, start = self._job, self._tile, time.monotonic()
         if self._chunk is None:
             kernel = job.model.kernels[self._device.name]
-            self._chunk = kernel.start(job.request.ensemble, tile.scenarios, tile.trajectories)
+            ensemble, is_raw = job.request.ensemble, job.request.raw_bytes_each > 0
+            self._chunk = kernel.start(ensemble, tile.scenarios, tile.trajectories, is_raw=is_raw)
         chunk = self._chunk
         is_finished = chunk.advance(seconds)
         self._seconds += time.monotonic() - start

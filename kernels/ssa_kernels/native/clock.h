@@ -1,5 +1,5 @@
-// Ticks since the last switch, as the sum of two floats. It holds 48 bits and needs no float64.
-// Waits gather in the low part, which is folded into the high one every few reactions.
+// Ticks since the last switch, as the sum of two floats, which needs no float64. Waits gather in
+// the low part, and a fold moves them to the high one without loss. A folded clock holds 48 bits.
 #pragma once
 #include "draws.h"
 
@@ -19,15 +19,18 @@ INLINE Clock<F> folded(Clock<F> clock) {
   return {high, clock.low - (high - clock.high)};
 }
 
-// The generator's counter says when to fold, so no sample or slice can move a fold.
-constexpr u32 STEPS_PER_FOLD = 8;
+// A fold comes before a step when the generator's counter is a multiple of this, or when the step is
+// abrupt. Both depend on the trajectory alone, so no sample or slice can move one.
+constexpr u32 STEPS_PER_FOLD = 16;
 
-template <class F, class W>
-INLINE void fold_if_due(Clock<F>& clock, W counter) {
+// A step is abrupt if the low part, times the total propensity, is past this. Its state lasts so
+// briefly that rounding to the low part's precision would bias how often a sample finds it.
+constexpr float ABRUPT = 0x1p12f;
+
+template <class F, class Condition>
+INLINE Clock<F> folded_if(Condition is_due, Clock<F> clock) {
   const Clock<F> other = folded(clock);
-  const auto is_due = counter % STEPS_PER_FOLD == 0;
-  clock.high = is_due ? other.high : clock.high;
-  clock.low = is_due ? other.low : clock.low;
+  return {is_due ? other.high : clock.high, is_due ? other.low : clock.low};
 }
 
 INLINE Clock<float> clock_after(double duration) {

@@ -10,7 +10,7 @@ constexpr i32 ROUND = CHANNELS <= 8 ? 64 : 32, ROUNDS_BETWEEN_LOOKS = 8;
 constexpr int RUSHED_STEPS = STEP_OPERATIONS <= 48 ? 32 : STEP_OPERATIONS <= 96 ? 16 : STEP_OPERATIONS <= 192 ? 8 : 4;
 // Blocks on a multiprocessor. More hide more latency, but leave each thread fewer registers.
 constexpr int BLOCKS = SPECIES + CONSTANTS + CHANNELS > 48 ? 2 : MAY_HAVE_EVENTS || CHANNELS > 8 ? 4 : 5;
-constexpr bool RUSHES = CHANNELS <= 24;
+constexpr bool RUSHES = CHANNELS <= 24 && STEP_OPERATIONS <= 384;
 
 OUTLINE Outcome approach_once(Trajectory t, Clock<float> next) { return approach(t, folded(next)); }
 
@@ -24,13 +24,14 @@ OUTLINE void resolve_close_call(Trajectory t, Clock<float> next) {
   finish_close_call(t, next);
 }
 
-// False if the trajectory was blocked; otherwise the round ends at a fold. The generator's counter
-// doubles as the loop's.
-INLINE bool run_round(HotState& state, const HotConstants& constants) {
+// False if the trajectory was blocked; otherwise a fold is due next. The generator's counter doubles
+// as the loop's.
+INLINE bool run_round(HotState& state, const HotConstants& constants, float& abruptness) {
   const u32 end = (state.random.counter + ROUND) & -STEPS_PER_FOLD;
   ROLLED do {
     const Proposal proposal = propose(state, constants);
     if (is_blocked(proposal, constants)) break;
+    abruptness = fmaxf(abruptness, state.clock.low * proposal.total);
     commit(state, proposal);
   } while (state.random.counter != end);
   return opaque(state.random.counter) == end;  // or the compiler would set a flag at every branch
@@ -38,30 +39,36 @@ INLINE bool run_round(HotState& state, const HotConstants& constants) {
 
 // Whether two more rounds like the last would end before the stop.
 INLINE bool is_far_from_stop(const HotState& state, const HotConstants& constants, float began) {
-  return fused(2.0f, state.clock.high - began, state.clock.high) < constants.stop;
+  const float now = folded(state.clock).high;
+  return fused(2.0f, now - began, now) < constants.stop;
 }
 
-// Takes a round from a fold, with no test or branch between its steps. False if one was blocked,
-// which leaves the state as garbage.
+// Takes a round from where a fold is due, with no test or branch between its steps. False if one may
+// have been blocked or abrupt, which leaves the state as garbage.
 INLINE bool rush_round(HotState& state, const HotConstants& constants) {
-  Proposal all = {};
-  ROLLED for (int part = 0; part < ROUND / RUSHED_STEPS; ++part) {
-    UNROLL for (int step = 1; step <= RUSHED_STEPS; ++step) {
-      const Proposal proposal = propose(state, constants, all.closeness);
-      all.closeness = proposal.closeness;
-      all.doubt |= proposal.doubt;
-      commit_without_folding(state, proposal);
-      if (step % STEPS_PER_FOLD == 0) state.clock = folded(state.clock);
+  float closeness = 0.0f, largest_low = 0.0f, largest_total = 0.0f;
+  bool doubt = false;
+  ROLLED for (u32 done = 0; done < ROUND; done += RUSHED_STEPS) {
+    UNROLL for (u32 step = 0; step < RUSHED_STEPS; ++step) {
+      if (step % STEPS_PER_FOLD == 0)
+        state.clock = folded_if(RUSHED_STEPS >= STEPS_PER_FOLD || done % STEPS_PER_FOLD == 0, state.clock);
+      Proposal proposal = propose_channel(state, constants, closeness);
+      proposal.next = advanced(state.clock, state.draws.wait, reciprocal(proposal.total));
+      commit(state, proposal);
+      closeness = proposal.closeness;
+      doubt |= proposal.doubt;
+      largest_total = fmaxf(largest_total, proposal.total);
+      if ((step + 1) % lesser<u32>(STEPS_PER_FOLD, RUSHED_STEPS) == 0) largest_low = fmaxf(largest_low, state.clock.low);
     }
-    if (RUSHED_STEPS < STEPS_PER_FOLD) fold_if_due(state.clock, state.random.counter);
   }
-  // Steps after a close call are garbage, of any sign. The high part can dip by an ulp, so the
+  // Steps after a close call are garbage, of any sign. A fold can lose an ulp of the time, so the
   // last step's must be clear of the stop by a few.
-  return !all.doubt & !(magnitude(all.closeness) > 0.0f) & (state.clock.high * 1.000001f < constants.stop);
+  return !doubt & !(magnitude(closeness) > 0.0f) & (largest_low * largest_total <= ABRUPT) &
+         (folded(state.clock).high * 1.000001f < constants.stop);
 }
 
-// The whole warp rushes until a thread needs care, and a thread that was blocked gives its last
-// round back. Threads that are not hot compute garbage, unobserved. True if this one could go on.
+// The whole warp rushes until a thread needs care, and such a thread gives its last round
+// back. Threads that are not hot compute garbage, unobserved. True if this one could go on.
 INLINE bool rush(HotState& state, const HotConstants& constants, bool is_hot, i32& rounds, i32 last_round) {
   HotState before;
   bool is_sound, can_go_on;
@@ -69,7 +76,7 @@ INLINE bool rush(HotState& state, const HotConstants& constants, bool is_hot, i3
     before = state;
     is_sound = rush_round(state, constants);
     deduce_counts(state.counts, before.counts);  // so the compiler drops their updates from each step
-    can_go_on = !is_hot | (is_sound & is_far_from_stop(state, constants, before.clock.high));
+    can_go_on = !is_hot | (is_sound & is_far_from_stop(state, constants, folded(before.clock).high));
   } while (__all_sync(WARP, can_go_on & (++rounds < last_round)));
   if (!is_sound) state = before;
   return can_go_on;
@@ -95,9 +102,10 @@ INLINE void run_a_while(Trajectory t, const Slice& slice) {
     } else {
       ++rounds;
       if (is_hot) {
-        const float began = state.clock.high;
-        blocked = !run_round(state, constants);
-        may_rush = is_far_from_stop(state, constants, began);
+        const float began = folded(state.clock).high;
+        float abruptness = 0.0f;
+        blocked = !run_round(state, constants, abruptness);
+        may_rush = (abruptness <= ABRUPT) & is_far_from_stop(state, constants, began);
       }
     }
     const bool must_leave = rounds >= most_rounds || (rounds % ROUNDS_BETWEEN_LOOKS == 0 && is_over(slice));

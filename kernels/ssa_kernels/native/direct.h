@@ -64,7 +64,6 @@ OUTLINE void finish_close_call(Trajectory t, Clock<float> next) {
   head.clock = next;
   fire_reaction(t, total);
   draw_next(head.draws, head.random);
-  fold_if_due(head.clock, head.random.counter);
 }
 
 // How many reactions can fire before a count might leave float32; 0 if the hot loop cannot run.
@@ -92,6 +91,7 @@ struct Proposal {
   Clock<Real> next;      // not folded
   Real fires[CHANNELS];  // 1 for the chosen channel, 0 for the others
   Real closeness;        // above 0 for a close call
+  Real total;
   Mask doubt;
 };
 
@@ -143,14 +143,21 @@ INLINE void choose(Proposal& proposal, const Real* sums, Word word) {
 }
 #endif
 
-// On a GPU, `closeness` carries that of earlier steps along.
-INLINE Proposal propose(const HotState& state, const HotConstants& constants, Real closeness = real(-0.0f)) {
+// All but the clock. On a GPU, `closeness` carries that of earlier steps along.
+INLINE Proposal propose_channel(const HotState& state, const HotConstants& constants, Real closeness) {
   Proposal proposal;
   Real laws[CHANNELS], sums[CHANNELS];
   proposal.doubt = evaluate_laws(state.counts, constants.values, laws, sums);
-  proposal.next = advanced(state.clock, state.draws.wait, reciprocal(sums[CHANNELS - 1]));
+  proposal.total = sums[CHANNELS - 1];
   proposal.closeness = closeness;
   choose(proposal, sums, state.draws.pick);
+  return proposal;
+}
+
+INLINE Proposal propose(const HotState& state, const HotConstants& constants) {
+  Proposal proposal = propose_channel(state, constants, real(-0.0f));
+  const Mask folds = (state.random.counter % STEPS_PER_FOLD == 0) | (state.clock.low * proposal.total > ABRUPT);
+  proposal.next = advanced(folded_if(folds, state.clock), state.draws.wait, reciprocal(proposal.total));
   return proposal;
 }
 
@@ -158,15 +165,11 @@ INLINE Mask is_blocked(const Proposal& proposal, const HotConstants& constants) 
   return proposal.doubt | (proposal.closeness > 0.0f) | !(folded(proposal.next).high < constants.stop);
 }
 
-INLINE void commit_without_folding(HotState& state, const Proposal& proposal) {
+INLINE void commit(HotState& state, const Proposal& proposal) {
   apply_changes(state.counts, proposal.fires);
+  state.clock.high = proposal.next.high;
   state.clock.low = proposal.next.low;
   draw_next(state.draws, state.random);
-}
-
-INLINE void commit(HotState& state, const Proposal& proposal) {
-  commit_without_folding(state, proposal);
-  fold_if_due(state.clock, state.random.counter);
 }
 
 // Moving one trajectory between memory and its lane.

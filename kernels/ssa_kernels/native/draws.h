@@ -39,6 +39,7 @@ INLINE Draws<float, u32> first_draws(Random<u32>& random) {
 
 // After a reaction, one word serves for both: it is the pick, and it turns the phase. The waits are
 // still independent of one another, as are the picks, and each wait is independent of all picks.
+// Only the difference of two successive phases is tied to a pick, on the lattice above.
 template <class F, class W>
 INLINE void draw_next(Draws<F, W>& draws, Random<W>& random) {
   draws.pick = next_word(random);

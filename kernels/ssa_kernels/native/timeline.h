@@ -124,7 +124,8 @@ OUTLINE void careful_step(Trajectory t) {
   if (reaction_changed_a_trigger(t)) return switch_at(t, last_reaction_time(t), 0);
   const double total = total_propensity(t);
   if (!running(t)) return;
-  const Clock<float> next = folded(advanced(head.clock, head.draws.wait, (float)(1.0 / magnitude(total))));
+  const float per_total = (float)(1.0 / magnitude(total));
+  const Clock<float> next = folded(advanced(folded(head.clock), head.draws.wait, per_total));
   if (approach(t, next) == INTERRUPTED) return;
   head.clock = next;
   fire_reaction(t, total);

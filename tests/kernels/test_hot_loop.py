@@ -1,4 +1,4 @@
-"""The hot loop may choose a channel only where float64 would choose the same."""
+"""The float32 step, at the edges of its precision."""
 
 from pathlib import Path
 
@@ -13,13 +13,32 @@ from tests.support.engine import backend_named
 PICKS = 2**23
 
 
-@pytest.mark.parametrize("channels", [4, 12])  # where a GPU's margin has the least to spare
-def test_picks_around_the_boundaries_between_channels(backend, channels):
-    text = "".join(f"X => ; k{n}*X\nk{n} = 1\n" for n in range(channels)) + "X = 1"
+def hot_loop_of(text, backend):
     source = lower(read_model(text.encode())).source
-    source += Path(__file__).with_name("choices.h").read_text()
+    source += Path(__file__).with_name("hot_loop.h").read_text()
     device = backend_named(backend).device
-    module = device.module(device.toolchain.binary(source))
+    return device.module(device.toolchain.binary(source))
+
+
+@pytest.mark.parametrize("rate", [1, 1e3, 1e5, 1e7, 1e9])
+def test_a_brief_state_lasts_as_long_as_it_should(backend, rate):
+    """Or samples would find it too rarely. The waits are the same at every rate."""
+    module = hot_loop_of("=> X; a\nX => ; b*X\nX = 0; a = 1; b = 1", backend)
+
+    def total_waits(b):
+        (spent,) = module.call(
+            "durations", 1, (np.float32([1, b]), 20_000, Zeros((2,), np.float64))
+        )
+        return spent * [1, 1 + b]
+
+    assert total_waits(rate) == pytest.approx([10_000, 10_000], rel=0.04)
+    assert total_waits(rate) == pytest.approx(total_waits(0), rel=1e-3)
+
+
+@pytest.mark.parametrize("channels", [4, 12])  # among those with the least margin on a GPU
+def test_a_channel_is_chosen_only_where_float64_would_agree(backend, channels):
+    text = "".join(f"X => ; k{n}*X\nk{n} = 1\n" for n in range(channels)) + "X = 1"
+    module = hot_loop_of(text, backend)
 
     random, size = np.random.default_rng(1), 400_000
     spread = random.choice([1, 20], (size, 1))
