@@ -32,6 +32,15 @@ _EVENTS = """
     at Y > 20, priority=1: Y = 3, k = k*1.01
 """
 _WIDENING = "=> X; 50\nX => ; 2.9e-6*X\n=> Y; 1e-6*X\nX = 16777200; Y = 0"
+_ABRUPT = """
+    A => B + N; A
+    B => A; B
+    A => C; 2e-4*A
+    C => A; 1e9*{}
+    T => ; 0*T
+    A = 100; B = 0; C = 0; N = 0; T = 0
+    at N > 3000: T = floor(1e12*time)  # shows the clock's last bits
+"""
 _LIGHT = {"light": Schedule(np.array([0, 25.0, 40]), np.array([1, 0, 0.5]))}
 
 CASES = {
@@ -51,11 +60,8 @@ HARD_ON_WARPS = {  # with sample times; compared with the CPU, rather than with 
         "A => B + 7 P; A\nB => A; B\nA => 5 Q; 1e-3*A\nA = 3000; B = 0; P = 16770000; Q = 0",
         [0.3, 0.7],
     ),
-    "now and then abrupt": (  # T shows the clock's last bits
-        "A => B + N; A\nB => A; B\nA => C; 2e-4*A\nC => A; 1e9*C\nT => ; 0*T\n"
-        "A = 100; B = 0; C = 0; N = 0; T = 0\nat N > 3000: T = floor(1e12*time)",
-        [30, 70],
-    ),
+    "abrupt, first order": (_ABRUPT.format("C"), [30, 70]),
+    "abrupt, second order": (_ABRUPT.format("C*C"), [30, 70]),
     "dying out at any time": ("X => 2 X; X\nX => ; 1.02*X\nX = 20", [1, 1e4]),
 }
 

@@ -76,6 +76,7 @@ def direct_method(kinetics: Kinetics) -> Method:
 
 constexpr int SPECIES = {kinetics.reacting_count}, CHANNELS = {len(channels)};
 constexpr bool MAY_HAVE_EVENTS = {str(bool(kinetics.triggers)).lower()};
+constexpr bool IS_FIRST_ORDER = {str(_is_first_order(kinetics)).lower()};
 constexpr int CONSTANTS = {len(code.narrowed)}, STEP_OPERATIONS = {operations};
 constexpr int LARGEST_CHANGE = {largest_change}, NARROW_LIMIT = {code.count_limit};
 
@@ -102,6 +103,14 @@ INLINE void deduce_counts(Real* x, const Real* before) {{
         "first_law_slot": assembler.allocate(len(channels)),
     }
     return Method("direct", source, fields, WorkPerEvent(operations, 0))
+
+
+def _is_first_order(kinetics: Kinetics) -> bool:
+    """Whether each law is a constant, or a constant times one count."""
+    return all(
+        not divisors and [kinetics.graph[factor].op for factor in factors] in ([], [Op.VARIABLE])
+        for _, factors, divisors in map(kinetics.products.__getitem__, kinetics.laws)
+    )
 
 
 def _updates(kinetics: Kinetics) -> list[str]:

@@ -43,6 +43,20 @@ INLINE bool is_far_from_stop(const HotState& state, const HotConstants& constant
   return fused(2.0f, now - began, now) < constants.stop;
 }
 
+// First-order laws rise only so fast, so a rush need not look at every step's total.
+constexpr u32 STEPS_PER_TOTAL = IS_FIRST_ORDER ? 4 : 1;
+
+// The most that the total can rise between two that are looked at.
+INLINE float unseen_rise(const HotConstants& constants) {
+  Real counts[SPECIES], laws[CHANNELS], sums[CHANNELS];
+  UNROLL for (int i = 0; i < SPECIES; ++i) counts[i] = (STEPS_PER_TOTAL - 1.0f) * LARGEST_CHANGE;
+  evaluate_laws(counts, constants.values, laws, sums);
+  return STEPS_PER_TOTAL > 1 ? sums[CHANNELS - 1] : 0.0f;
+}
+
+// With room for the rounding of a bound.
+INLINE bool is_gentle(float abruptness) { return abruptness < 0.999f * ABRUPT; }
+
 // Takes a round from where a fold is due, with no test or branch between its steps. False if one may
 // have been blocked or abrupt, which leaves the state as garbage.
 INLINE bool rush_round(HotState& state, const HotConstants& constants) {
@@ -57,14 +71,15 @@ INLINE bool rush_round(HotState& state, const HotConstants& constants) {
       commit(state, proposal);
       closeness = proposal.closeness;
       doubt |= proposal.doubt;
-      largest_total = fmaxf(largest_total, proposal.total);
-      if ((step + 1) % lesser<u32>(STEPS_PER_FOLD, RUSHED_STEPS) == 0) largest_low = fmaxf(largest_low, state.clock.low);
+      if (step % STEPS_PER_TOTAL == 0) largest_total = fmaxf(largest_total, proposal.total);
+      if ((step + 1) % lesser<u32>(STEPS_PER_FOLD, RUSHED_STEPS) == 0)
+        largest_low = fmaxf(largest_low, state.clock.low);
     }
   }
   // Steps after a close call are garbage, of any sign. A fold can lose an ulp of the time, so the
   // last step's must be clear of the stop by a few.
-  return !doubt & !(magnitude(closeness) > 0.0f) & (largest_low * largest_total <= ABRUPT) &
-         (folded(state.clock).high * 1.000001f < constants.stop);
+  return !doubt & !(magnitude(closeness) > 0.0f) & (folded(state.clock).high * 1.000001f < constants.stop) &
+         is_gentle(largest_low * (largest_total + unseen_rise(constants)));
 }
 
 // The whole warp rushes until a thread needs care, and such a thread gives its last round
@@ -105,7 +120,8 @@ INLINE void run_a_while(Trajectory t, const Slice& slice) {
         const float began = folded(state.clock).high;
         float abruptness = 0.0f;
         blocked = !run_round(state, constants, abruptness);
-        may_rush = (abruptness <= ABRUPT) & is_far_from_stop(state, constants, began);
+        if (IS_FIRST_ORDER) abruptness += state.clock.low * unseen_rise(constants);
+        may_rush = is_gentle(abruptness) & is_far_from_stop(state, constants, began);
       }
     }
     const bool must_leave = rounds >= most_rounds || (rounds % ROUNDS_BETWEEN_LOOKS == 0 && is_over(slice));

@@ -5,8 +5,8 @@
 // doubt. Which precision a step's laws have depends on the trajectory's state alone.
 //
 // The generated part defines SPECIES, CHANNELS, CONSTANTS, LARGEST_CHANGE, NARROW_LIMIT,
-// MAY_HAVE_EVENTS, STEP_OPERATIONS, `evaluate_laws`, `apply_changes` and `deduce_counts`. The species
-// that reactions change are the first slots.
+// MAY_HAVE_EVENTS, IS_FIRST_ORDER, STEP_OPERATIONS, `evaluate_laws`, `apply_changes` and
+// `deduce_counts`. The species that reactions change are the first slots.
 #pragma once
 #include "timeline.h"
 

@@ -1,4 +1,4 @@
-"""What a released version, or an earlier numerics version, stored must open, and go on, for ever."""
+"""What a release, or an earlier numerics version, stored must open, and go on, for ever."""
 
 import json
 import shutil
