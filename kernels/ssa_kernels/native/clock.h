@@ -29,8 +29,8 @@ constexpr float ABRUPT = 0x1p12f;
 
 template <class F, class Condition>
 INLINE Clock<F> folded_if(Condition is_due, Clock<F> clock) {
-  const Clock<F> other = folded(clock);
-  return {is_due ? other.high : clock.high, is_due ? other.low : clock.low};
+  const F high = clock.high + (is_due ? clock.low : F{});
+  return {high, clock.low - (high - clock.high)};
 }
 
 INLINE Clock<float> clock_after(double duration) {

@@ -66,8 +66,7 @@ INLINE bool rush_round(HotState& state, const HotConstants& constants) {
     UNROLL for (u32 step = 0; step < RUSHED_STEPS; ++step) {
       if (step % STEPS_PER_FOLD == 0)
         state.clock = folded_if(RUSHED_STEPS >= STEPS_PER_FOLD || done % STEPS_PER_FOLD == 0, state.clock);
-      Proposal proposal = propose_channel(state, constants, closeness);
-      proposal.next = advanced(state.clock, state.draws.wait, reciprocal(proposal.total));
+      const Proposal proposal = propose(state, constants, closeness, [&](Real) { return state.clock; });
       commit(state, proposal);
       closeness = proposal.closeness;
       doubt |= proposal.doubt;

@@ -143,22 +143,24 @@ INLINE void choose(Proposal& proposal, const Real* sums, Word word) {
 }
 #endif
 
-// All but the clock. On a GPU, `closeness` carries that of earlier steps along.
-INLINE Proposal propose_channel(const HotState& state, const HotConstants& constants, Real closeness) {
+// `clock_for` gives the clock to advance, from the total. On a GPU, `closeness` carries that of
+// earlier steps along.
+template <class ClockFor>
+INLINE Proposal propose(const HotState& state, const HotConstants& constants, Real closeness, ClockFor clock_for) {
   Proposal proposal;
   Real laws[CHANNELS], sums[CHANNELS];
   proposal.doubt = evaluate_laws(state.counts, constants.values, laws, sums);
   proposal.total = sums[CHANNELS - 1];
+  proposal.next = advanced(clock_for(proposal.total), state.draws.wait, reciprocal(proposal.total));
   proposal.closeness = closeness;
   choose(proposal, sums, state.draws.pick);
   return proposal;
 }
 
 INLINE Proposal propose(const HotState& state, const HotConstants& constants) {
-  Proposal proposal = propose_channel(state, constants, real(-0.0f));
-  const Mask folds = (state.random.counter % STEPS_PER_FOLD == 0) | (state.clock.low * proposal.total > ABRUPT);
-  proposal.next = advanced(folded_if(folds, state.clock), state.draws.wait, reciprocal(proposal.total));
-  return proposal;
+  return propose(state, constants, real(-0.0f), [&](Real total) {
+    return folded_if((state.random.counter % STEPS_PER_FOLD == 0) | (state.clock.low * total > ABRUPT), state.clock);
+  });
 }
 
 INLINE Mask is_blocked(const Proposal& proposal, const HotConstants& constants) {
@@ -167,6 +169,7 @@ INLINE Mask is_blocked(const Proposal& proposal, const HotConstants& constants) 
 
 INLINE void commit(HotState& state, const Proposal& proposal) {
   apply_changes(state.counts, proposal.fires);
+  UNROLL for (int i = 0; i < SPECIES; ++i) finish_now(state.counts[i]);  // the next step waits for these
   state.clock.high = proposal.next.high;
   state.clock.low = proposal.next.low;
   draw_next(state.draws, state.random);

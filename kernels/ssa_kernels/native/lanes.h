@@ -101,4 +101,11 @@ INLINE Real saturate_fused(Real a, Real b, Real c) {
 }
 #endif
 
+// With only 16 registers, GCC otherwise spills a value's inputs while it does less urgent work.
+INLINE void finish_now([[maybe_unused]] Real& value) {
+#if defined(__AVX2__) && !defined(__AVX512DQ__) && !defined(__CUDACC__)
+  asm volatile("" : "+x"(value));
+#endif
+}
+
 INLINE Real real(float value) { return splat<Real>(value); }
