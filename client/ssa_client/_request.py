@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ Labels = dict[str, Array]  # for each swept name, its value in each scenario
 
 DEFAULT_POINTS = 101
 DEFAULT_TRAJECTORIES = 1000
+_MAX_CACHED_POINTS = 1000
 _MAX_NUMBERS = MAX_MESSAGE_BYTES // 8
 
 PRIORITIES = {"batch": wire.PRIORITY_BATCH, "control": wire.PRIORITY_CONTROL}
@@ -121,6 +123,10 @@ def _even_times(start: float, until: Any, points: Any) -> list[float]:
         raise RequestError(f"until must be a finite time after the start, {start:g}, not {until:g}")
     if points == 1:
         return [until]
+    return (_recent_grid if points <= _MAX_CACHED_POINTS else _grid)(start, until, points)
+
+
+def _grid(start: float, until: float, points: int) -> list[float]:
     # Rounding the exact decimal once gives 0.3 where linspace gives 0.30000000000000004, so
     # that grids share their times with each other and with inputs.
     first, first_scale = Decimal(repr(start)).as_integer_ratio()
@@ -128,6 +134,9 @@ def _even_times(start: float, until: Any, points: Any) -> list[float]:
     origin, step = first * last_scale * (points - 1), last * first_scale - first * last_scale
     scale = first_scale * last_scale * (points - 1)
     return [count / scale for count in range(origin, origin + points * step, step)]
+
+
+_recent_grid = lru_cache(8)(_grid)  # a control loop asks for the same times over and over
 
 
 def _whole(value: Any) -> int:

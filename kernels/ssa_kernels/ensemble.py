@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -25,6 +26,9 @@ DEFAULT_MAX_EVENTS = 10**9
 MAX_TRAJECTORIES = 2**40
 MAX_TIME = 1e18
 MAX_COUNT = 2**53
+
+_FEW_VALUES = 256
+"""Python checks these sooner than NumPy does, whose code is seldom in the CPU's cache."""
 
 TASK = Layout("ensemble_task.h", "Task")
 _END_OF_SCHEDULE = np.array([[math.inf, 0, 0]])
@@ -103,24 +107,26 @@ def _check_sizes(spec: EnsembleSpec) -> None:
 def _check_increasing(values: Floats, what: str) -> None:
     if not len(values):
         raise RequestError(f"{what} are empty")
-    rising = values[1:] > values[:-1]  # searched as bytes, since `all` is slow for small calls
-    if b"\0" not in rising.tobytes() and math.isfinite(values[0]) and math.isfinite(values[-1]):
-        return
+    if len(values) <= _FEW_VALUES:
+        listed = values.tolist()
+        if all(map(operator.lt, [-math.inf, *listed], [*listed, math.inf])):
+            return
     if not np.isfinite(values).all():
         raise RequestError(f"{what} must be finite, not {values[~np.isfinite(values)][0]}")
-    place = int(rising.argmin())
-    raise RequestError(f"{what} must increase, but {values[place + 1]:g} follows {values[place]:g}")
+    if not (rising := values[1:] > values[:-1]).all():
+        earlier, later = values[rising.argmin() :][:2]
+        raise RequestError(f"{what} must increase, but {later:g} follows {earlier:g}")
 
 
 def _check_times(spec: EnsembleSpec) -> None:
     _check_increasing(spec.times, "the sample times")
     if not math.isfinite(spec.start_time):
         raise RequestError(f"the start time must be finite, not {spec.start_time}")
-    if spec.times[0] < spec.start_time:
+    if spec.times.item(0) < spec.start_time:
         raise RequestError(
             f"the sample time {spec.times[0]:g} is before the start time {spec.start_time:g}"
         )
-    if spec.start_time < -MAX_TIME or spec.times[-1] > MAX_TIME:
+    if spec.start_time < -MAX_TIME or spec.times.item(-1) > MAX_TIME:
         raise LimitError(f"times are limited to {MAX_TIME:g} in size")
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import struct
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +21,9 @@ _BASE = 2**32
 VALUES_BETWEEN_CARRIES = 2**27
 """A value adds less than 2^34 to a limb, so limbs stay far from overflowing."""
 
+_FEW_CELLS = 256
+"""Up to here, Python's integers finish before NumPy's code would have reached the CPU's cache."""
+_WHOLE = struct.Struct(f"{WHOLE_LIMBS}q")
 _LOW_WORDS = np.array([[1, 0], [_BASE, 0], [0, 1], [0, _BASE], [0, 0], [0, 0]])
 _SQUARE_WEIGHTS = np.array([0, 0, *(float(_BASE) ** digit for digit in range(4))])
 _WEIGHTS = np.array([_BASE**digit for digit in range(REAL_LIMBS)], dtype=object)
@@ -35,14 +41,11 @@ def mean_and_sd(
     counts: NDArray[np.int64], whole: Limbs, real: Limbs, real_outputs: Sequence[int]
 ) -> tuple[Floats, Floats]:
     """Each cell's result is a function of its exact sums, whichever way it is computed here."""
-    total, squares = (whole @ _LOW_WORDS).transpose(3, 0, 1, 2)
-    if len(counts) == 1 and not real_outputs:  # the usual call, which takes half the time this way
-        count = int(counts[0])
-        if count > 1 and _SQUARE_WEIGHTS @ whole.reshape(-1, WHOLE_LIMBS).max(0) * count < 2.0**62:
-            return total / count, np.sqrt(
-                (count * squares - total * total) / (count * (count - 1.0))
-            )
+    is_few = len(counts) == 1 and not real_outputs and whole.size <= _FEW_CELLS * WHOLE_LIMBS
+    if is_few and (count := counts.item()) > 1:
+        return _of_few_cells(count, whole)
 
+    total, squares = (whole @ _LOW_WORDS).transpose(3, 0, 1, 2)
     n = counts[:, None, None]
     mean = total / np.where(n > 0, n, np.nan)
     spread = (n * squares - total * total).astype(np.float64)
@@ -66,6 +69,17 @@ def mean_and_sd(
             mean[cell] = exact_total / (count << _FIXED_POINT)
             spread[cell] = (count * exact_squares - exact_total**2) / (1 << 2 * _FIXED_POINT)
     return mean, np.sqrt(spread / np.where(n > 1, n * (n - 1.0), np.nan))
+
+
+def _of_few_cells(count: int, whole: Limbs) -> tuple[Floats, Floats]:
+    means, sds, pairs = array("d"), array("d"), count * (count - 1.0)
+    for low, high, first, second, third, fourth in _WHOLE.iter_unpack(whole.tobytes()):
+        total = low + (high << 32)
+        squares = first + ((second + ((third + (fourth << 32)) << 32)) << 32)
+        means.append(total / count)
+        sds.append(math.sqrt((count * squares - total * total) / pairs))
+    shape = whole.shape[:-1]
+    return np.ndarray(shape, np.float64, means), np.ndarray(shape, np.float64, sds)
 
 
 def _sums(limbs: Limbs, squares: int) -> tuple[int, int]:

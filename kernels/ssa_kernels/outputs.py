@@ -75,7 +75,7 @@ _cache: WeakKeyDictionary[Program, dict[tuple[str, ...], Outputs]] = WeakKeyDict
 
 def compile_outputs(program: Program, names: tuple[str, ...]) -> Outputs:
     """No names means the model's species."""
-    compiled = _cache.setdefault(program, {})
+    compiled = _cache.get(program) or _cache.setdefault(program, {})
     outputs = compiled.get(names)
     if outputs is None:
         if len(compiled) >= _CACHED_PER_PROGRAM:

@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 _DTYPES = {FieldDescriptor.TYPE_DOUBLE: "<f8", FieldDescriptor.TYPE_SFIXED64: "<i8"}
 _LENGTH_DELIMITED = 2
+_FEW_VALUES = 256
+"""Up to here, a list is quicker than the set-up of a memcpy."""
 
 
 def write_array(message: Message, field: str, values: ArrayLike) -> None:
@@ -26,7 +28,10 @@ def write_array(message: Message, field: str, values: ArrayLike) -> None:
 def read_array(message: Message, field: str) -> NDArray[Any]:
     """Returns a flat copy of a repeated field. Recent protobuf runtimes make this one memcpy."""
     _, dtype = _layout(message.DESCRIPTOR, field)
-    return np.array(getattr(message, field), dtype)
+    values = getattr(message, field)
+    if len(values) <= _FEW_VALUES:
+        return np.fromiter(values[:], dtype, len(values))
+    return np.array(values, dtype)
 
 
 @cache

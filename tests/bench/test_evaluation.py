@@ -11,7 +11,6 @@ from ssa_bench import cli
 from ssa_bench.bench import Bench, Options
 from ssa_bench.evaluation import sweep
 from ssa_bench.evaluation.density import projected_rate
-from ssa_bench.evaluation.loads import program_of
 from ssa_bench.evaluation.published import JETSONS, KANG_EVENTS
 from ssa_bench.evaluation.report.plots import roofline
 from ssa_bench.evaluation.subject import Choices, Specification, Subject
@@ -95,11 +94,9 @@ def test_a_cpu_alone_gets_its_ceilings_and_no_invented_energy(tmp_path):
     for name in ("together.all_cores.energy", "energy.cpu"):
         assert skipped[name] == "no power sensor can be read"
     page = (tmp_path / "report.html").read_text()
-    operations = program_of("isomerization").work_per_event.operations
     for text in (
         "can boost",
         "above hot_celsius",
-        f"{operations} operations for the isomerization",
     ):
         assert text in page
 

@@ -57,6 +57,18 @@ def test_a_summary_is_exact_for_any_values_and_any_chunks(backend, pairs, chunk)
     assert list(summary.bin_counts[0][0, 0]) == list(expected)
 
 
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(st.lists(counts, min_size=2, max_size=40))
+def test_a_small_summary_has_the_bits_of_a_large_one(x):
+    """They are computed by different code."""
+    values = {"X": np.array([x], float)}
+    small, large = (
+        simulate(MODEL, np.arange(points), len(x), values=values).summary.mean_and_sd()
+        for points in (2, 1000)
+    )
+    assert np.array_equal(small, np.array(large)[:, :, :2])
+
+
 def test_a_level_means_what_was_typed():
     summary = summarize(range(1, 101), [0] * 100, count_values=True)
     assert summary.quantiles([0.07])[0, 0, 0, 0] == 7

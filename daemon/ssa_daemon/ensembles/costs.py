@@ -95,4 +95,4 @@ class Costs:
 
 
 def _span(spec: EnsembleSpec) -> float:
-    return min(float(spec.times[-1]) - spec.start_time, 1e300)
+    return min(spec.times.item(-1) - spec.start_time, 1e300)

@@ -80,9 +80,8 @@ def density(document: Document) -> Iterator[str]:
         "After Milluzzi, George and Lam, HPEC 2016. Computational density is clock x cores / "
         "cycles an instruction, with a multiply-add as one operation. Realizable utilization is "
         "the part of it, or of the memory's bandwidth, that our kernels use. Their operations and "
-        "bytes an event are estimates, made when a model is lowered to code: 43 operations for the "
-        "isomerization, whose machine code has 40 instructions on an H100. Caches serve some of "
-        "the bytes."
+        "bytes an event are estimates, made when a model is lowered to code. The machine code "
+        "differs somewhat, and caches serve some of the bytes."
     )
     for backend, title in BACKENDS.items():
         yield from _device(document, f"density.{backend}", title)
