@@ -36,8 +36,11 @@ class Layout:
         self.size = self._struct.size
         self._positions = {n: len("".join(codes[:i])) for i, (_, n) in enumerate(fields)}
         self._arrays = [self._positions[n] for kind, n in fields if kind.startswith("Array<")]
+        self._zeros = dict.fromkeys(self._positions, 0)
 
     def pack(self, **fields: float | Table) -> bytes:
+        if not self._arrays:  # each chunk packs such structs, so they skip the loop
+            return self._struct.pack(*(self._zeros | fields).values())
         words: list[float] = [0] * self._words
         parts = [b""]
         end = self.size

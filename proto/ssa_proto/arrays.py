@@ -3,7 +3,7 @@ Python object of each element."""
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,10 @@ _FEW_VALUES = 256
 
 def write_array(message: Message, field: str, values: ArrayLike) -> None:
     """Appends `values`, in row-major order, to a repeated field."""
-    number, dtype = _layout(message.DESCRIPTOR, field)
+    tag, dtype = _layout(message.DESCRIPTOR, field)
     data = np.asarray(values, dtype).tobytes()
     # On the wire, a packed field is a tag, a length and the array's little-endian bytes.
-    message.MergeFromString(_varint(number << 3 | _LENGTH_DELIMITED) + _varint(len(data)) + data)
+    message.MergeFromString(tag + _varint(len(data)) + data)
 
 
 def read_array(message: Message, field: str) -> NDArray[Any]:
@@ -35,11 +35,12 @@ def read_array(message: Message, field: str) -> NDArray[Any]:
 
 
 @cache
-def _layout(message: Descriptor, field: str) -> tuple[int, np.dtype[Any]]:
+def _layout(message: Descriptor, field: str) -> tuple[bytes, np.dtype[Any]]:
     descriptor = message.fields_by_name[field]
-    return descriptor.number, np.dtype(_DTYPES[descriptor.type])
+    return _varint(descriptor.number << 3 | _LENGTH_DELIMITED), np.dtype(_DTYPES[descriptor.type])
 
 
+@lru_cache(64)
 def _varint(value: int) -> bytes:
     encoded = bytearray()
     while value > 0x7F:

@@ -161,7 +161,8 @@ class EnsembleJob(Job):
             if self.ended_at is None:
                 self._merge(tile, summary)
         seconds += time.monotonic() - start
-        self._sizers[device.name].learn(tile.size, seconds)
+        if self.ended_at is None:
+            self._sizers[device.name].learn(tile.size, seconds)
         self.model.costs.learn(device, request.ensemble.spec, tile.size, summary.events, seconds)
 
     def _merge(self, tile: Tile, summary: Summary) -> None:
