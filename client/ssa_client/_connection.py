@@ -33,6 +33,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
     # A web proxy in the environment is not the way to the bench's Jetson.
     ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),  # `call` retries, and gRPC's own layer for it slows every call
 )
 _ERROR_BY_REASON: dict[object, type[errors.SsaError]] = {
     "bad_model": errors.ModelError,
