@@ -1052,7 +1052,7 @@ class ReplayExperimentResponse(google.protobuf.message.Message):
     difference: builtins.str
     """The first number that differs, in words. Empty if every bit is the same."""
     logged_numerics_version: builtins.int
-    """The bits hold only where these two are equal."""
+    """The bits hold only if these two are equal, at this step and at every earlier one."""
     numerics_version: builtins.int
     logged_backend: ssa_proto.simulation_pb2.Backend.ValueType
     backend: ssa_proto.simulation_pb2.Backend.ValueType
