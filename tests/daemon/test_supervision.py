@@ -17,10 +17,10 @@ import time
 from ssa_daemon.cli import main
 from ssa_kernels import DeviceError, Kernel
 
-def start(kernel, ensemble, *more, start=Kernel.start):
+def start(kernel, ensemble, *more, start=Kernel.start, **options):
     if ensemble.spec.seed == 666:
         {}
-    return start(kernel, ensemble, *more)
+    return start(kernel, ensemble, *more, **options)
 
 Kernel.start = start
 main()
