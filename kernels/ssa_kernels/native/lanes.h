@@ -94,11 +94,6 @@ INLINE Word leading_zeros(Word word) {
   return (Word)greater(158 - exponent, Mask{});
 }
 #endif
-
-// As integers, floats above zero keep their order, and integer min and max take one cycle.
-INLINE Real saturate_fused(Real a, Real b, Real c) {
-  return (Real)lesser(greater((Mask)fused(a, b, c), Mask{}), (Mask)splat<Real>(1.0f));
-}
 #endif
 
 // With only 16 registers, GCC otherwise spills a value's inputs while it does less urgent work.

@@ -73,10 +73,6 @@ INLINE u32 bits_of(float x) { return reinterpret<u32>(x); }
 INLINE u64 bits_of(double x) { return reinterpret<u64>(x); }
 INLINE float from_bits(u32 x) { return reinterpret<float>(x); }
 INLINE double from_bits(u64 x) { return reinterpret<double>(x); }
-INLINE float saturate_fused(float a, float b, float c) {
-  const float x = fused(a, b, c), positive = x > 0.0f ? x : 0.0f;
-  return positive < 1.0f ? positive : 1.0f;
-}
 INLINE u32 leading_zeros(u32 word) { return __builtin_clz(word); }
 // A chunk belongs to one thread at a time, so nothing is really shared.
 INLINE void add_shared(u64& total, u64 amount) { total += amount; }
