@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ssa_client._by_name import ByName
 from ssa_client._info import backend_name
+from ssa_client._records import optional
 from ssa_client._request import Array, Labels
 from ssa_client._run import RawArrays
 from ssa_proto import simulation_pb2 as wire
@@ -80,11 +81,8 @@ class EnsembleResult:
         self.numerics_version: int = reply.numerics_version
         self.queue_seconds: float = reply.queue_seconds
         self.compute_seconds: float = reply.compute_seconds
+        self.estimated_joules: float | None = optional(reply, "estimated_joules")
         self.request_id: str = reply.request_id
-
-    @property
-    def estimated_joules(self) -> float | None:
-        return self._reply.estimated_joules if self._reply.HasField("estimated_joules") else None
 
     @property
     def backend(self) -> str:
@@ -98,7 +96,7 @@ class EnsembleResult:
     @cached_property
     def species(self) -> tuple[str, ...]:
         """The names that were reported."""
-        return tuple(self._reply.outputs[:])
+        return tuple(self._reply.outputs)
 
     @cached_property
     def sweep(self) -> Mapping[str, Array]:
@@ -184,7 +182,7 @@ class EnsembleResult:
 
     @staticmethod
     def _split(array: Array, names: Iterable[str], argument: str) -> Mapping[str, Array]:
-        return _asked_with(argument, [(name, array[..., at]) for at, name in enumerate(names)])
+        return _asked_with(argument, ((name, array[..., at]) for at, name in enumerate(names)))
 
     def __repr__(self) -> str:
         scenarios = "" if self._labels is None else f"{self.scenarios:,} scenarios of "

@@ -161,8 +161,7 @@ class EnsembleJob(Job):
             if self.ended_at is None:
                 self._merge(tile, summary)
         seconds += time.monotonic() - start
-        if self.ended_at is None:
-            self._sizers[device.name].learn(tile.size, seconds)
+        self._sizers[device.name].learn(tile.size, seconds)
         self.model.costs.learn(device, request.ensemble.spec, tile.size, summary.events, seconds)
 
     def _merge(self, tile: Tile, summary: Summary) -> None:

@@ -117,13 +117,13 @@ def _check_numbers(spec: pb.EnsembleSpec, scenarios: int) -> None:
         raise RequestError(f"the budget must be positive and finite, not {spec.budget_seconds}")
     if spec.HasField("max_events") and spec.max_events == 0:
         raise RequestError("max_events must be at least 1")
-    for level in spec.quantile_levels[:]:
+    for level in spec.quantile_levels:
         if not 0 <= level <= 1:
             raise RequestError(f"a quantile level must be from 0 to 1, not {level}")
 
 
 def _check_reply_size(spec: pb.EnsembleSpec, rows: int, cells: int, raw_bytes: int) -> int:
-    bins = sum(len(each.edges) + 1 for each in spec.histograms[:]) + len(spec.thresholds)
+    bins = sum(len(each.edges) + 1 for each in spec.histograms) + len(spec.thresholds)
     numbers = cells * (2 + len(spec.quantile_levels)) + (rows + 1) * bins
     size = _NUMBER_BYTES * numbers
     advice = "ask for fewer scenarios, times, outputs, quantiles or bins"

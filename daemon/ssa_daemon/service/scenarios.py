@@ -22,7 +22,7 @@ Setting = TypeVar("Setting", pb.Override, pb.Input)
 
 def count_scenarios(spec: pb.EnsembleSpec) -> int:
     product = 1
-    for sweep in spec.sweeps[:]:  # a list iterates sooner
+    for sweep in spec.sweeps:
         if not sweep.values:
             raise RequestError(f"the sweep of {sweep.name!r} has no values")
         product *= len(sweep.values)
