@@ -53,6 +53,7 @@ def test_waits_are_accurate_at_both_ends(call):
     waits = call("waits", len(draws), draws, len(draws), Zeros(draws.shape, np.float32))
     error = waits.astype(float) * np.log(2) / -np.log(draws / 2**32) - 1
     assert np.abs(error).max() < 3e-7
+    assert abs(error.mean()) < 3e-8
     assert abs(error[4 * len(ends) :].mean()) < 2e-9
 
 
