@@ -9,6 +9,7 @@ from importlib.metadata import version
 from ssa_daemon.activity import Activity
 from ssa_daemon.devices import open_devices
 from ssa_daemon.experiments.registry import Experiments
+from ssa_daemon.memory import Memory
 from ssa_daemon.models.disk_cache import DiskCache
 from ssa_daemon.models.registry import Registry
 from ssa_daemon.power import Power
@@ -27,6 +28,7 @@ class Core:
         self.settings = settings
         self.store = store
         self.crashes = crashes
+        self.memory = Memory(settings)
         self.power = Power(settings)
         self.streams = Streams(store)
         disk_cache = DiskCache(settings.cache_root, settings.max_cache_bytes)
@@ -34,7 +36,7 @@ class Core:
         self.scheduler = Scheduler(
             self.devices.values(),
             {Priority.CONTROL: settings.max_control_jobs, Priority.BATCH: settings.max_batch_jobs},
-            settings.max_queue_bytes,
+            self.memory,
             self.power,
         )
         self.models = Registry(settings, store, disk_cache, self.devices, self.scheduler)

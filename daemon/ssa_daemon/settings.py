@@ -14,6 +14,7 @@ import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
+from ssa_daemon.cgroups import available_bytes
 from ssa_daemon.errors import SettingsError
 from ssa_daemon.experiments.settings import ExperimentSettings
 from ssa_daemon.power.settings import PowerSettings
@@ -103,15 +104,17 @@ class Settings(BaseSettings, PowerSettings, ExperimentSettings):
     refuse_crashed_seconds: Seconds = 600
     max_batch_jobs: int = Field(default=64, ge=1, le=1024)
     max_control_jobs: int = Field(default=64, ge=1, le=1024)
-    max_queue_bytes: PositiveInt = 512 << 20
-    max_request_bytes: PositiveInt = 256 << 20
+    max_memory_bytes: PositiveInt = Field(default_factory=available_bytes)
+    """A limit in bytes that is None gets a share of this, from `ssa_daemon.memory`."""
+    max_queue_bytes: PositiveInt | None = None
+    max_request_bytes: PositiveInt | None = None
     max_resident_models: PositiveInt = 32
-    max_resident_model_bytes: PositiveInt = 256 << 20
+    max_resident_model_bytes: PositiveInt | None = None
     max_stored_models: PositiveInt = 1000
     max_stored_model_bytes: PositiveInt = 1 << 30
     max_cache_bytes: PositiveInt = 1 << 30
     max_load_seconds: Seconds = 120
-    max_load_bytes: PositiveInt = 2 << 30
+    max_load_bytes: PositiveInt | None = None
 
     @property
     def addresses(self) -> list[str]:

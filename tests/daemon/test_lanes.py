@@ -10,6 +10,7 @@ import pytest
 
 from ssa_daemon.devices import Device
 from ssa_daemon.errors import BusyError
+from ssa_daemon.memory import Memory
 from ssa_daemon.power import Power
 from ssa_daemon.scheduling.job import FunctionJob, Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
@@ -25,7 +26,7 @@ GPU = Device("cuda", BACKEND, 1, 0.003, is_gpu=True, lone_slice_seconds=600)
 @pytest.fixture
 def scheduler(tmp_path):
     power = Power(Settings(sensor_root=tmp_path, backend="cpu"))
-    scheduler = Scheduler([CPU, GPU], dict.fromkeys(Priority, 2), 1 << 20, power)
+    scheduler = Scheduler([CPU, GPU], dict.fromkeys(Priority, 2), Memory(Settings()), power)
     yield scheduler
     scheduler.close()
 

@@ -11,6 +11,7 @@ from ssa_daemon.ensembles.costs import Costs
 from ssa_daemon.ensembles.job import EnsembleJob
 from ssa_daemon.ensembles.placement import place
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
+from ssa_daemon.memory import Memory
 from ssa_daemon.power import Power
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
@@ -40,7 +41,7 @@ def node(tmp_path):
     costs.speeds["cuda"].step_seconds = costs.speeds["cpu"].step_seconds * 256 / 6
     model = SimpleNamespace(program=program, kernels=dict.fromkeys(devices, kernel), costs=costs)
     power = Power(Settings(sensor_root=Tree(tmp_path).root, power_budget="off"))
-    scheduler = Scheduler(devices.values(), dict.fromkeys(Priority, 4), 1 << 30, power)
+    scheduler = Scheduler(devices.values(), dict.fromkeys(Priority, 4), Memory(Settings()), power)
     yield SimpleNamespace(devices=devices, model=model, scheduler=scheduler, power=power)
     scheduler.close()
 

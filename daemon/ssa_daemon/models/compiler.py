@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ssa_daemon.errors import StoppingError, StorageError
+from ssa_daemon.memory import Memory
 from ssa_daemon.models import child
 from ssa_daemon.settings import Settings
 from ssa_kernels import Toolchain, errors
@@ -21,10 +22,10 @@ _STDERR_TAIL_BYTES = 2000
 
 
 class Compiler:
-    def __init__(self, toolchains: Iterable[Toolchain], settings: Settings) -> None:
+    def __init__(self, toolchains: Iterable[Toolchain], settings: Settings, memory: Memory) -> None:
         self.toolchains = tuple(toolchains)
         self._max_seconds = settings.max_load_seconds
-        self._max_bytes = settings.max_load_bytes
+        self._max_bytes = memory.largest_load
         self._places = threading.Semaphore(_MAX_CHILDREN)
         self._lock = threading.Lock()
         self._children: set[subprocess.Popen[bytes]] = set()

@@ -53,9 +53,9 @@ class Registry:
         self._devices = devices
         self._scheduler = scheduler
         toolchains = (device.backend.toolchain for device in devices.values())
-        self._compiler = Compiler(toolchains, settings)
+        self._compiler = Compiler(toolchains, settings, scheduler.memory)
         self._max_resident = min(settings.max_resident_models, settings.max_stored_models)
-        self._max_resident_bytes = settings.max_resident_model_bytes
+        self._pool = scheduler.memory.models
 
         self._lock = threading.Lock()  # never held while waiting for the disk
         self._changing = threading.Lock()  # keeps the catalog and the resident set in step
@@ -206,7 +206,7 @@ class Registry:
                 others = [each for each in self._resident.values() if each.record.id != record.id]
             size = model.program.size + sum(each.program.size for each in others)
             evicted = []
-            while others and (len(others) >= self._max_resident or size > self._max_resident_bytes):
+            while others and (len(others) >= self._max_resident or size > self._pool.limit):
                 evicted.append(others.pop(0))
                 size -= evicted[-1].program.size
             for each in evicted:

@@ -55,7 +55,7 @@ class Job(ABC):
         self.stop_at = stop_at
         """No slice starts after this."""
         self.memory_bytes = memory_bytes
-        """Roughly what it holds besides its open tasks."""
+        """Claimed from its priority's pool while it is in the queue."""
         self.started_at: float | None = None
         self.ended_at: float | None = None
         self.error: BaseException | None = None

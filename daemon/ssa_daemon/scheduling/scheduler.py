@@ -11,6 +11,7 @@ from typing import TypeVar
 from ssa_daemon import metrics
 from ssa_daemon.devices import Device
 from ssa_daemon.errors import BusyError, StoppingError
+from ssa_daemon.memory import Claim, Memory, Pool
 from ssa_daemon.power import Power
 from ssa_daemon.scheduling.job import FunctionJob, Job, Priority
 from ssa_daemon.scheduling.lane import Lane
@@ -21,29 +22,26 @@ T = TypeVar("T")
 class Queue:
     """The jobs of one priority, waiting or running."""
 
-    def __init__(self, priority: Priority, max_jobs: int, max_bytes: int) -> None:
+    def __init__(self, priority: Priority, max_jobs: int, pool: Pool) -> None:
         self.priority = priority
         self.max_jobs = max_jobs
-        self.jobs: set[Job] = set()
-        self._max_bytes = max_bytes
-        self._bytes = 0
+        self.jobs: dict[Job, Claim | None] = {}
+        self.pool = pool
         self._queue_seconds = metrics.QUEUE_SECONDS.labels(priority.value)
         self._compute_seconds = metrics.COMPUTE_SECONDS.labels(priority.value)
         metrics.JOBS.labels(priority.value).set_function(lambda: len(self.jobs))
 
     def add(self, job: Job) -> None:
-        is_too_large = self.jobs and self._bytes + job.memory_bytes > self._max_bytes
-        if (len(self.jobs) >= self.max_jobs or is_too_large) and not job.is_reserved:
+        if len(self.jobs) >= self.max_jobs and not job.is_reserved:
             raise BusyError(
-                f"the {self.priority.value} queue is full, with {len(self.jobs)} jobs that hold "
-                f"about {self._bytes >> 20} MiB; try again later"
+                f"the {self.priority.value} queue is full, with {len(self.jobs)} jobs; "
+                "try again later"
             )
-        self.jobs.add(job)
-        self._bytes += job.memory_bytes
+        self.jobs[job] = self.pool.claim(job.memory_bytes) if job.memory_bytes else None
 
     def remove(self, job: Job) -> None:
-        self.jobs.remove(job)
-        self._bytes -= job.memory_bytes
+        if claim := self.jobs.pop(job):
+            claim.release()
         queue_seconds, compute_seconds = job.durations
         self._queue_seconds.observe(queue_seconds)
         if job.started_at is not None:
@@ -55,9 +53,10 @@ class Scheduler:
         self,
         devices: Iterable[Device],
         max_jobs: Mapping[Priority, int],
-        max_queue_bytes: int,
+        memory: Memory,
         power: Power,
     ) -> None:
+        self.memory = memory
         self.power = power
         self.on_error: Callable[[BaseException], None] = lambda error: None
         """Called on the slice's thread with whatever a slice raises, before its job fails."""
@@ -66,7 +65,8 @@ class Scheduler:
             device.name: Lane(device, self._lock, power, lambda error: self.on_error(error))
             for device in devices
         }
-        self.queues = {each: Queue(each, max_jobs[each], max_queue_bytes) for each in Priority}
+        pools = {Priority.CONTROL: memory.control, Priority.BATCH: memory.batch}
+        self.queues = {each: Queue(each, max_jobs[each], pools[each]) for each in Priority}
         self._is_closed = False
 
     @contextmanager

@@ -94,7 +94,7 @@ class Admission(grpc.ServerInterceptor):
 
     def _hold(self, size: int) -> None:
         with self._lock:
-            if self._held_bytes and self._held_bytes + size > self._core.settings.max_request_bytes:
+            if self._held_bytes and self._held_bytes + size > self._core.memory.requests.limit:
                 raise BusyError(
                     f"other large requests hold {self._held_bytes >> 20} MiB; try again later"
                 )

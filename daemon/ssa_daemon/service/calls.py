@@ -16,6 +16,7 @@ from prometheus_client import Counter, Histogram
 from ssa_daemon import errors, metrics
 from ssa_daemon.activity import Activity
 from ssa_daemon.logs import log
+from ssa_daemon.memory import Claim
 from ssa_daemon.scheduling.job import Job
 from ssa_kernels import errors as kernel_errors
 from ssa_proto import REASON_KEY, REQUEST_ID_KEY
@@ -65,6 +66,7 @@ class Call:
         self._context = context
         self._activity = activity
         self._seconds = 0.0
+        self._claims: list[Claim] = []
 
     def own(self, job: Job) -> None:
         """Stops the job when the caller cancels, disconnects or reaches its deadline."""
@@ -74,6 +76,11 @@ class Call:
 
         if not job.is_over and not self._context.add_callback(cancel):
             cancel()
+
+    def hold(self, claim: Claim) -> Claim:
+        """Releases the claim once the reply has left, however slowly the caller reads it."""
+        self._claims.append(claim)
+        return claim
 
     def __enter__(self) -> Call:
         self._activity.begin()
@@ -85,11 +92,17 @@ class Call:
         self._activity.end()
         self._seconds = time.monotonic() - self.arrived_at
         if error is not None:
+            self._release()
             self._fail(error)
         elif not self._context.add_callback(self._record_success):  # once the reply has left
             self._record_success()
 
+    def _release(self) -> None:
+        for claim in self._claims:
+            claim.release()
+
     def _record_success(self) -> None:
+        self._release()
         log.info("request", **self._record(StatusCode.OK))
 
     def _record(self, code: StatusCode) -> dict[str, Any]:
