@@ -35,6 +35,7 @@ _WARP = 32
 _PER_SLICE_TALLY_BYTES = 16
 _PORTABLE_AND_MAPPED = 3
 _SMALL_PINNED_BYTES = 2**24
+_MOST_UNCOPIED_BYTES = 2**22
 _MEASURABLE_SECONDS = 0.002
 _LONGEST_LAUNCH = 0.1
 """Seconds. A Jetson's driver resets a channel that is busy for five."""
@@ -68,10 +69,13 @@ class Gpu(Device):
         self.clock = self.fastest_clock
         """In hertz, as it seemed in the last slice."""
         self._pool = cupy.cuda.MemoryPool()
-        is_integrated = bool(properties["integrated"])
+        self.is_integrated = bool(properties["integrated"])
         self.pins_results = (
-            is_integrated if results_memory == "auto" else results_memory == "pinned"
+            self.is_integrated if results_memory == "auto" else results_memory == "pinned"
         )
+        self._uncopied: list[bytes] = []
+        """Sources of copies that may still be running: CUDA does not promise that they are done."""
+        self._uncopied_bytes = 0
         self._spare_pinned: list[Any] = []
         self.interruption = self.upload(bytes(4))
         self._is_interrupted = False
@@ -142,13 +146,19 @@ class Gpu(Device):
         if array.size:
             with _translated_errors():
                 self.copy_to_host(array.ctypes.data, address, array.nbytes)
+                self.stream.synchronize()  # too brief to be worth sleeping for
         return array
 
     def copy_to_device(self, address: int, data: bytes) -> None:
-        source = np.frombuffer(data, np.uint8).ctypes.data  # pageable, so read before this returns
+        self._uncopied.append(data)
+        self._uncopied_bytes += len(data)
+        source = np.frombuffer(data, np.uint8).ctypes.data
         runtime.memcpyAsync(address, source, len(data), runtime.memcpyHostToDevice, self.stream.ptr)
+        if self._uncopied_bytes > _MOST_UNCOPIED_BYTES:
+            self.wait()
 
     def copy_to_host(self, target: int, address: int, size: int) -> None:
+        """Wait before reading the target."""
         runtime.memcpyAsync(target, address, size, runtime.memcpyDeviceToHost, self.stream.ptr)
 
     def clear(self, address: int, size: int) -> None:
@@ -159,6 +169,7 @@ class Gpu(Device):
         done = cupy.cuda.Event(block=True, disable_timing=True)
         done.record(self.stream)
         done.synchronize()
+        self._uncopied, self._uncopied_bytes = [], 0
 
 
 class _Cubin(Module):
