@@ -36,6 +36,8 @@ _PER_SLICE_TALLY_BYTES = 16
 _PORTABLE_AND_MAPPED = 3
 _SMALL_PINNED_BYTES = 2**24
 _MOST_UNCOPIED_BYTES = 2**22
+_MOST_IDLE_BYTES = 2**24
+"""On an integrated GPU, where nobody has counted them: in the pool, and again in pinned memory."""
 _MEASURABLE_SECONDS = 0.002
 _LONGEST_LAUNCH = 0.1
 """Seconds. A Jetson's driver resets a channel that is busy for five."""
@@ -108,12 +110,22 @@ class Gpu(Device):
 
     def allocate(self, size: int) -> Buffer:
         with _translated_errors(), self.stream:
+            self.trim()
             if self._pool.free_bytes() > self.chunk_bytes + size:
                 self._pool.free_all_blocks()
             # Few distinct sizes, so that the pool can hand the same blocks out again.
-            step = 1 << max(9, size.bit_length() - 3)
+            step = 1 << max(9, size.bit_length() - (6 if self.is_integrated else 3))
             memory = self._pool.malloc(-(-max(size, 1) // step) * step)
         return Buffer(memory.ptr, memory)
+
+    def trim(self) -> None:
+        if not self.is_integrated:
+            return
+        if self._pool.free_bytes() > _MOST_IDLE_BYTES:
+            with _translated_errors():
+                self._pool.free_all_blocks()
+        if sum(block.size for block in self._spare_pinned) > _MOST_IDLE_BYTES:
+            self._spare_pinned.clear()
 
     def allocate_results(self, size: int) -> Buffer:
         if not self.pins_results:
