@@ -41,9 +41,14 @@ class _PlanStatusEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     """The frame had no target, so no input changes."""
     PLAN_STATUS_COMPLETE: _PlanStatus.ValueType  # 2
     PLAN_STATUS_CUT_SHORT: _PlanStatus.ValueType  # 3
-    """The best plan when the time or the power ran out."""
+    """The best plan when the time or the power ran out or, with an infinite cost, one that failed
+    in its forecast.
+    """
     PLAN_STATUS_FALLBACK: _PlanStatus.ValueType  # 4
-    """There was no time to plan: the rest of the last plan, and then the safe value."""
+    """There was no time to plan or, with an infinite cost, the cell's trajectories failed under
+    every plan: the rest of the last plan, and then the safe value. Other cells may still have
+    decided a shared input.
+    """
 
 class PlanStatus(_PlanStatus, metaclass=_PlanStatusEnumTypeWrapper): ...
 
@@ -52,9 +57,14 @@ PLAN_STATUS_OBSERVED: PlanStatus.ValueType  # 1
 """The frame had no target, so no input changes."""
 PLAN_STATUS_COMPLETE: PlanStatus.ValueType  # 2
 PLAN_STATUS_CUT_SHORT: PlanStatus.ValueType  # 3
-"""The best plan when the time or the power ran out."""
+"""The best plan when the time or the power ran out or, with an infinite cost, one that failed
+in its forecast.
+"""
 PLAN_STATUS_FALLBACK: PlanStatus.ValueType  # 4
-"""There was no time to plan: the rest of the last plan, and then the safe value."""
+"""There was no time to plan or, with an infinite cost, the cell's trajectories failed under
+every plan: the rest of the last plan, and then the safe value. Other cells may still have
+decided a shared input.
+"""
 global___PlanStatus = PlanStatus
 
 class _FilterStatus:
@@ -68,9 +78,13 @@ class _FilterStatusEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._E
     FILTER_STATUS_COLLAPSED: _FilterStatus.ValueType  # 2
     """No particle explains the reading, which was set aside as a possible glitch."""
     FILTER_STATUS_RECOVERED: _FilterStatus.ValueType  # 3
-    """It collapsed again, or at the first step, and the particles were moved to the reading."""
+    """The measure's last reading was unexplained too, or this is the first step, and the particles
+    were moved to the reading. With `outliers` the readings must agree with each other.
+    """
     FILTER_STATUS_RESTARTED: _FilterStatus.ValueType  # 4
-    """Every particle failed or passed max_events, so the cell started anew from the priors."""
+    """Every particle failed or passed max_events, or the cell's last time was far from this one, so
+    it started anew from the priors.
+    """
 
 class FilterStatus(_FilterStatus, metaclass=_FilterStatusEnumTypeWrapper): ...
 
@@ -79,9 +93,13 @@ FILTER_STATUS_TRACKING: FilterStatus.ValueType  # 1
 FILTER_STATUS_COLLAPSED: FilterStatus.ValueType  # 2
 """No particle explains the reading, which was set aside as a possible glitch."""
 FILTER_STATUS_RECOVERED: FilterStatus.ValueType  # 3
-"""It collapsed again, or at the first step, and the particles were moved to the reading."""
+"""The measure's last reading was unexplained too, or this is the first step, and the particles
+were moved to the reading. With `outliers` the readings must agree with each other.
+"""
 FILTER_STATUS_RESTARTED: FilterStatus.ValueType  # 4
-"""Every particle failed or passed max_events, so the cell started anew from the priors."""
+"""Every particle failed or passed max_events, or the cell's last time was far from this one, so
+it started anew from the priors.
+"""
 global___FilterStatus = FilterStatus
 
 @typing.final
@@ -135,7 +153,7 @@ class OpenExperimentResponse(google.protobuf.message.Message):
     def spec(self) -> global___ExperimentSpec: ...
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """What the model's author should know about how it was read."""
+        """What their author should know about how the model and the spec were read."""
 
     def __init__(
         self,
@@ -349,7 +367,7 @@ class ControlInput(google.protobuf.message.Message):
     name: builtins.str
     delay: builtins.float
     safe: builtins.float
-    """Its value before the first action, and after a fallback plan runs out."""
+    """Its value before the first action, after a fallback plan runs out, and after the last wish."""
     shared: builtins.bool
     """One value serves all cells."""
     @property
@@ -432,7 +450,8 @@ class Frame(google.protobuf.message.Message):
     @property
     def target(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """One value; or [cell], [period] or [cell, period], as the flags say. The value for period k is
-        wanted at time + (k + 1) * period, and NaN is no wish. Empty only observes.
+        wanted at time + (k + 1) * period, and NaN is no wish: an input that can serve no later wish
+        is at its safe value. Empty only observes.
         """
 
     @property
@@ -652,6 +671,7 @@ class StepResult(google.protobuf.message.Message):
     QUANTILES_FIELD_NUMBER: builtins.int
     EFFECTIVE_SAMPLE_SIZE_FIELD_NUMBER: builtins.int
     LOG_LIKELIHOOD_FIELD_NUMBER: builtins.int
+    READINGS_SET_ASIDE_FIELD_NUMBER: builtins.int
     FILTER_STATUS_FIELD_NUMBER: builtins.int
     TRACKING_ERROR_FIELD_NUMBER: builtins.int
     EVENTS_FIELD_NUMBER: builtins.int
@@ -728,7 +748,13 @@ class StepResult(google.protobuf.message.Message):
 
     @property
     def log_likelihood(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """[cell]: each one's running total."""
+        """[cell]: each one's running total, without the readings that were set aside."""
+
+    @property
+    def readings_set_aside(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """[cell]: how many readings that total leaves out, since no particle explained them. Empty if
+        it is none for every cell.
+        """
 
     @property
     def filter_status(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___FilterStatus.ValueType]:
@@ -753,6 +779,7 @@ class StepResult(google.protobuf.message.Message):
         quantiles: collections.abc.Iterable[builtins.float] | None = ...,
         effective_sample_size: collections.abc.Iterable[builtins.float] | None = ...,
         log_likelihood: collections.abc.Iterable[builtins.float] | None = ...,
+        readings_set_aside: collections.abc.Iterable[builtins.int] | None = ...,
         filter_status: collections.abc.Iterable[global___FilterStatus.ValueType] | None = ...,
         tracking_error: builtins.float | None = ...,
         events: builtins.int = ...,
@@ -766,7 +793,7 @@ class StepResult(google.protobuf.message.Message):
         unix_seconds: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_tracking_error", b"_tracking_error", "tracking_error", b"tracking_error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_tracking_error", b"_tracking_error", "backend", b"backend", "compute_seconds", b"compute_seconds", "cost", b"cost", "cost_error", b"cost_error", "effective_sample_size", b"effective_sample_size", "estimate_names", b"estimate_names", "events", b"events", "filter_status", b"filter_status", "forecast", b"forecast", "inputs", b"inputs", "key", b"key", "log_likelihood", b"log_likelihood", "mean", b"mean", "numerics_version", b"numerics_version", "plan_cost_errors", b"plan_cost_errors", "plan_costs", b"plan_costs", "power_limited", b"power_limited", "quantile_levels", b"quantile_levels", "quantiles", b"quantiles", "queue_seconds", b"queue_seconds", "sd", b"sd", "search_stages", b"search_stages", "status", b"status", "step", b"step", "tracking_error", b"tracking_error", "trajectories", b"trajectories", "unix_seconds", b"unix_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_tracking_error", b"_tracking_error", "backend", b"backend", "compute_seconds", b"compute_seconds", "cost", b"cost", "cost_error", b"cost_error", "effective_sample_size", b"effective_sample_size", "estimate_names", b"estimate_names", "events", b"events", "filter_status", b"filter_status", "forecast", b"forecast", "inputs", b"inputs", "key", b"key", "log_likelihood", b"log_likelihood", "mean", b"mean", "numerics_version", b"numerics_version", "plan_cost_errors", b"plan_cost_errors", "plan_costs", b"plan_costs", "power_limited", b"power_limited", "quantile_levels", b"quantile_levels", "quantiles", b"quantiles", "queue_seconds", b"queue_seconds", "readings_set_aside", b"readings_set_aside", "sd", b"sd", "search_stages", b"search_stages", "status", b"status", "step", b"step", "tracking_error", b"tracking_error", "trajectories", b"trajectories", "unix_seconds", b"unix_seconds"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_tracking_error", b"_tracking_error"]) -> typing.Literal["tracking_error"] | None: ...
 
 global___StepResult = StepResult
@@ -853,11 +880,13 @@ class Cell(google.protobuf.message.Message):
     STEPS_FIELD_NUMBER: builtins.int
     LOG_LIKELIHOOD_FIELD_NUMBER: builtins.int
     FILTER_STATUS_FIELD_NUMBER: builtins.int
+    READINGS_SET_ASIDE_FIELD_NUMBER: builtins.int
     id: builtins.str
     time: builtins.float
     steps: builtins.int
     log_likelihood: builtins.float
     filter_status: global___FilterStatus.ValueType
+    readings_set_aside: builtins.int
     def __init__(
         self,
         *,
@@ -866,8 +895,9 @@ class Cell(google.protobuf.message.Message):
         steps: builtins.int = ...,
         log_likelihood: builtins.float = ...,
         filter_status: global___FilterStatus.ValueType = ...,
+        readings_set_aside: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["filter_status", b"filter_status", "id", b"id", "log_likelihood", b"log_likelihood", "steps", b"steps", "time", b"time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["filter_status", b"filter_status", "id", b"id", "log_likelihood", b"log_likelihood", "readings_set_aside", b"readings_set_aside", "steps", b"steps", "time", b"time"]) -> None: ...
 
 global___Cell = Cell
 
@@ -977,16 +1007,26 @@ class ReadExperimentLogResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     STEPS_FIELD_NUMBER: builtins.int
+    DAMAGED_STEPS_FIELD_NUMBER: builtins.int
+    NEXT_STEP_FIELD_NUMBER: builtins.int
+    next_step: builtins.int
+    """The `first_step` of the next page. Zero past the end of the log."""
     @property
     def steps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LoggedStep]:
         """About 2 MiB of them, or one if that is larger. Empty past the end of the log."""
+
+    @property
+    def damaged_steps(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The numbers of this page's steps that cannot be read, and so are not among `steps`."""
 
     def __init__(
         self,
         *,
         steps: collections.abc.Iterable[global___LoggedStep] | None = ...,
+        damaged_steps: collections.abc.Iterable[builtins.int] | None = ...,
+        next_step: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["steps", b"steps"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["damaged_steps", b"damaged_steps", "next_step", b"next_step", "steps", b"steps"]) -> None: ...
 
 global___ReadExperimentLogResponse = ReadExperimentLogResponse
 
