@@ -10,38 +10,43 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from ssa_daemon import database
 from ssa_daemon.errors import StartError, StateDirectoryHeldError, StorageError
 
-MIGRATIONS = (
-    """
-    CREATE TABLE models (
-        id TEXT PRIMARY KEY,
-        name TEXT NOT NULL,
-        method TEXT NOT NULL,
-        species_count INTEGER NOT NULL,
-        channel_count INTEGER NOT NULL,
-        molecules_per_unit REAL,
-        last_used INTEGER NOT NULL  -- counts up; a board without a battery has no steady clock
-    );
-    CREATE TABLE model_files (
-        id TEXT PRIMARY KEY REFERENCES models ON DELETE CASCADE,
-        content BLOB NOT NULL
-    );
-    CREATE TABLE streams (
-        name TEXT PRIMARY KEY,
-        seed INTEGER NOT NULL,
-        reserved_end INTEGER NOT NULL  -- no index from here on has been handed out
-    );
-    """,
+MIGRATIONS: tuple[database.Migration, ...] = (
+    (
+        """CREATE TABLE models (
+            id TEXT PRIMARY KEY,
+            name TEXT NOT NULL,
+            method TEXT NOT NULL,
+            species_count INTEGER NOT NULL,
+            channel_count INTEGER NOT NULL,
+            molecules_per_unit REAL,
+            last_used INTEGER NOT NULL  -- counts up; a board without a battery has no steady clock
+        )""",
+        """CREATE TABLE model_files (
+            id TEXT PRIMARY KEY REFERENCES models ON DELETE CASCADE,
+            content BLOB NOT NULL
+        )""",
+        """CREATE TABLE streams (
+            name TEXT PRIMARY KEY,
+            seed INTEGER NOT NULL,
+            reserved_end INTEGER NOT NULL  -- no index from here on has been handed out
+        )""",
+    ),
+    (
+        "ALTER TABLE streams ADD COLUMN checksum INTEGER",
+        "UPDATE streams SET checksum = checksum(name, seed, reserved_end)",
+    ),
 )
-"""Script k takes the schema from version k to k + 1. Once released, a script never changes."""
 
 
 class Store:
     """One connection, used by one thread at a time. A transaction is on disk when it ends."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection = connection
+        self._path = path
         self._lock = threading.Lock()
 
     @contextmanager
@@ -49,10 +54,22 @@ class Store:
         try:
             with self._lock, self._connection:
                 yield self._connection
-        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+        except sqlite3.ProgrammingError:
             raise
-        except sqlite3.DatabaseError as error:
+        except database.ERRORS as error:
+            if database.is_damage(error):
+                raise self.damaged(str(error)) from error
             raise StorageError(f"the daemon cannot use its state directory: {error}") from error
+
+    def damaged(self, how: str) -> StorageError:
+        return StorageError(
+            f"{self._path} is damaged ({how}). Stop the daemon; {_remedy(self._path)}"
+        )
+
+    def checkpoint(self) -> None:
+        """Moves all into the main file. SQLite drops a damaged write-ahead log without a word."""
+        with self.transaction() as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 @contextmanager
@@ -62,14 +79,36 @@ def open_store(state_dir: Path) -> Iterator[Store]:
         try:
             state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             stack.enter_context(_locked(state_dir))
-            connection = sqlite3.connect(path, check_same_thread=False)
+            connection = database.connect(path, MIGRATIONS, create=True)
             stack.enter_context(closing(connection))
-            _migrate(connection, path)
+            _read_through(connection)
         except OSError as error:
             raise StartError(f"cannot use the state directory {state_dir}: {error}") from None
-        except sqlite3.Error as error:
-            raise StartError(f"cannot open {path}: {error}") from None
-        yield Store(connection)
+        except database.NewerSchemaError as error:
+            advice = "upgrade it, or choose another --state-dir"
+            raise StartError(f"cannot open {path}: {error}; {advice}") from None
+        except database.ERRORS as error:
+            advice = f". It is damaged; {_remedy(path)}" if database.is_damage(error) else ""
+            raise StartError(f"cannot open {path}: {error}{advice}") from None
+        try:
+            yield Store(connection, path)
+        except StorageError as error:  # a call's is caught long before here
+            raise StartError(str(error)) from None
+
+
+def _read_through(connection: sqlite3.Connection) -> None:
+    """Finds damage before a call does. The models' files would take too long."""
+    for table, key in (("models", "id"), ("model_files", "id"), ("streams", "name")):
+        connection.execute(f"SELECT count({key}) FROM {table} NOT INDEXED").fetchone()
+        connection.execute(f"SELECT count({key}) FROM {table} WHERE {key} >= ''").fetchone()
+
+
+def _remedy(path: Path) -> str:
+    return (
+        f"remove {path.name} and any {path.name}-wal and -shm beside it, and start again. "
+        "Experiments are not in it, clients load their models again, and each stream gets a new "
+        "seed, so no random numbers repeat. Do not restore an older copy, which would repeat them"
+    )
 
 
 @contextmanager
@@ -88,18 +127,3 @@ def _locked(state_dir: Path) -> Iterator[None]:
         file.write(str(os.getpid()))
         file.flush()
         yield
-
-
-def _migrate(connection: sqlite3.Connection, path: Path) -> None:
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if version > len(MIGRATIONS):
-        raise StartError(
-            f"{path} has schema version {version}, and this daemon knows up to {len(MIGRATIONS)}; "
-            "upgrade it, or choose another --state-dir"
-        )
-    connection.executescript(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
-        "PRAGMA journal_size_limit = 8388608;"
-    )
-    for number, script in enumerate(MIGRATIONS[version:], version + 1):
-        connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")

@@ -14,6 +14,10 @@ _SEED_BITS = 53  # such a seed survives a trip through a double, as in JSON or a
 _MAX_INDEX = (1 << 63) - 1  # SQLite's largest integer
 _BLOCK_INDICES = 1 << 24
 _BLOCK_REQUESTS = 1 << 10
+_INTACT = """
+    SELECT seed, reserved_end FROM streams
+    WHERE name = ?1 AND checksum = checksum(?1, seed, reserved_end)
+"""
 
 
 @dataclass(slots=True)
@@ -52,15 +56,16 @@ class Streams:
 
     def _reserve(self, name: str, count: int) -> None:
         with self._store.transaction() as database:
-            query = "SELECT seed, reserved_end FROM streams WHERE name = ?"
-            row = database.execute(query, (name,)).fetchone()
+            row = database.execute(_INTACT, (name,)).fetchone()
             is_usable = row is not None and row[1] + count <= _MAX_INDEX
             seed, start = row if is_usable else (secrets.randbits(_SEED_BITS), 0)
-            database.execute("REPLACE INTO streams VALUES (?, ?, ?)", (name, seed, start + count))
-            # A forgotten stream starts again with a new seed, so it repeats nothing.
+            query = "REPLACE INTO streams VALUES (?1, ?2, ?3, checksum(?1, ?2, ?3))"
+            database.execute(query, (name, seed, start + count))
+            # A forgotten or damaged stream starts again with a new seed, so it repeats nothing.
             query = "SELECT name FROM streams ORDER BY rowid DESC LIMIT -1 OFFSET ?"
             forgotten = database.execute(query, (MAX_STREAMS,)).fetchall()
             database.executemany("DELETE FROM streams WHERE name = ?", forgotten)
+        self._store.checkpoint()
         with self._lock:
             for (other,) in forgotten:
                 self._blocks.pop(other, None)

@@ -2,6 +2,7 @@ import itertools
 import sqlite3
 from contextlib import closing
 
+from ssa_daemon.database import checksum
 from tests.daemon.models import BIRTH_DEATH, assert_same
 from tests.support.daemon import refused
 
@@ -55,7 +56,8 @@ def test_streams_are_bounded_and_one_that_runs_out_gets_a_new_seed(start_daemon)
     with closing(sqlite3.connect(daemon.state_dir / "ssa.sqlite")) as database:
         rows = [(f"old {k}", 7, 2**63 - 5) for k in range(limit)]
         with database:
-            database.executemany("INSERT INTO streams VALUES (?, ?, ?)", rows)
+            query = "INSERT INTO streams VALUES (?, ?, ?, ?)"
+            database.executemany(query, [(*row, checksum(*row)) for row in rows])
         exhausted = daemon.run(model, stream="old 0")
         daemon.run(model, stream="new")
         names = {name for (name,) in database.execute("SELECT name FROM streams")}
