@@ -36,6 +36,12 @@ class Cell(NamedTuple):
     plan: Plan | None = None
     wanted: tuple[float, float] = (math.nan, math.nan)
     """The time and value of the last target's first period."""
+    readings_set_aside: int = 0
+    """Those that `log_likelihood` leaves out."""
+    doubts: tuple[tuple[int, float, float], ...] = ()
+    """(measure, time, reading): the latest unexplained ones, until that measure fits again."""
+    inputs_seen: tuple[float, ...] = ()
+    """Each input's value as the cloud's triggers last saw it. Only for a model with events."""
 
 
 @dataclass
@@ -45,6 +51,8 @@ class State:
     """When the shared inputs were last decided or, until they are, last reported."""
     shared_plan: Plan | None = None
     cells: dict[str, Cell] = field(default_factory=dict)
+    recent_times: tuple[float, ...] = ()
+    """The last two distinct times of frames, the latest last."""
 
 
 def to_bytes(state: State, setup: ControlSetup, pool: CloudPool) -> bytes:
@@ -55,6 +63,7 @@ def to_bytes(state: State, setup: ControlSetup, pool: CloudPool) -> bytes:
         "shared_commands": state.shared_commands,
         "shared_since": state.shared_since,
         "shared_plan": _plain(state.shared_plan),
+        "recent_times": state.recent_times,
         "cells": {
             name: cell._asdict() | {"cloud": None, "plan": _plain(cell.plan)}
             for name, cell in state.cells.items()
@@ -77,11 +86,14 @@ def from_bytes(data: bytes, setup: ControlSetup, pool: CloudPool) -> State:
             status=FilterStatus(plain["status"]),
             plan=_plan(plain["plan"]),
             wanted=tuple(plain["wanted"]),
+            doubts=tuple(map(tuple, plain.get("doubts", ()))),
+            inputs_seen=tuple(plain.get("inputs_seen", ())),
         )
         for index, (name, plain) in enumerate(header["cells"].items())
     }
     shared = _commands(header["shared_commands"])
-    return State(shared, header["shared_since"], _plan(header["shared_plan"]), cells)
+    times = tuple(header.get("recent_times", ()))
+    return State(shared, header["shared_since"], _plan(header["shared_plan"]), cells, times)
 
 
 def _plain(plan: Plan | None) -> Any:
