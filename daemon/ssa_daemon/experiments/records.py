@@ -1,14 +1,17 @@
 """Frames and results as the log stores them: a line of JSON, its arrays' bytes, and a checksum.
 
-In the JSON an array is [offset, shape], of little-endian doubles. Equal frames give equal bytes.
+In the JSON an array is [offset, shape], of little-endian doubles. A retry is known by its frame's
+bytes, so equal frames must give equal bytes in every version. A new field therefore goes under its
+codec's `added`, with a default that means what the daemon did before it.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,86 +21,172 @@ from ssa_kernels import Schedule
 from ssa_kernels.control import Decision, Estimate, Frame, PlanStatus, StepResult, Work
 from ssa_kernels.sealing import seal, unseal
 
+T = TypeVar("T")
+
+
+class Field(NamedTuple):
+    """How a value other than None is stored."""
+
+    read: Callable[[Any, memoryview], Any] = lambda plain, numbers: plain
+    """From its JSON and the record's arrays."""
+    write: Callable[[Any], Any] = lambda value: value
+    """To what JSON takes, with arrays left in place."""
+
+
+class Codec(Generic[T]):
+    """A dataclass's `original` fields are always stored, and `added` ones unless at the default."""
+
+    def __init__(
+        self, kind: type[T], original: Mapping[str, Field], added: Mapping[str, Field]
+    ) -> None:
+        self.kind = kind
+        self.original = original
+        self.added = added
+        self._fields = {**original, **added}
+        self._defaults = {
+            each.name: each.default_factory() if callable(each.default_factory) else each.default
+            for each in dataclasses.fields(kind)  # type: ignore[arg-type]
+        }
+
+    def write(self, record: T) -> dict[str, Any]:
+        plain = {}
+        for name, field in self._fields.items():
+            value = getattr(record, name)
+            if (
+                name in self.original
+                or isinstance(value, np.ndarray)
+                or value != self._defaults[name]
+            ):
+                plain[name] = None if value is None else field.write(value)
+        return plain
+
+    def read(self, plain: Mapping[str, Any], numbers: memoryview) -> T:
+        if unknown := plain.keys() - self._fields.keys():
+            raise StorageError(f"a later version logged this step, with {min(unknown)}; upgrade")
+        return self.kind(
+            **{
+                name: None if value is None else self._fields[name].read(value, numbers)
+                for name, value in plain.items()
+            }
+        )
+
+
+def _array(place: list[Any], numbers: memoryview) -> NDArray[np.float64]:
+    offset, shape = place
+    return np.frombuffer(numbers, "<f8", math.prod(shape), offset).reshape(shape).copy()
+
+
+def _arrays(places: Any, numbers: memoryview) -> dict[str, NDArray[np.float64]]:
+    return {name: _array(place, numbers) for name, place in dict(places).items()}
+
+
+def _applied(plain: Mapping[str, list[Any]], numbers: memoryview) -> dict[str, list[Any]]:
+    def command(given: Any) -> Any:
+        is_schedule = isinstance(given, list)
+        return Schedule(*(_array(each, numbers) for each in given)) if is_schedule else given
+
+    return {name: list(map(command, each)) for name, each in plain.items()}
+
+
 _PLAN_STATUSES = {each.value: each for each in PlanStatus}
+_STATUS_TEXTS = {each: each.value for each in PlanStatus}
+_PLAIN, _ARRAY, _ARRAYS = Field(), Field(_array), Field(_arrays)
+_COUNTS = Field(lambda place, numbers: _array(place, numbers).astype(np.int64))
+
+FRAME = Codec(
+    Frame,
+    original={
+        "time": _PLAIN,
+        "cells": _PLAIN,
+        "measured": _ARRAYS,
+        "target": _ARRAY,
+        "applied": Field(_applied),
+        "parents": _PLAIN,
+        "retired": Field(write=sorted),
+        "plans": _ARRAYS,
+    },
+    added={},
+)
+ESTIMATE = Codec(
+    Estimate,
+    original={
+        "names": Field(lambda names, _: tuple(names)),
+        "mean": _ARRAY,
+        "sd": _ARRAY,
+        "quantiles": _ARRAY,
+        "effective_sample_size": _ARRAY,
+        "log_likelihood": _ARRAY,
+        "status": _COUNTS,
+    },
+    added={"readings_set_aside": _COUNTS},
+)
+DECISION = Codec(
+    Decision,
+    original={
+        "plan": Field(_arrays, lambda plan: list(plan.items())),  # a list keeps the spec's order
+        "status": Field(
+            lambda texts, _: [_PLAN_STATUSES[each] for each in texts],
+            lambda statuses: [_STATUS_TEXTS[each] for each in statuses],
+        ),
+        "cost": _ARRAY,
+        "cost_error": _ARRAY,
+        "forecast": _ARRAY,
+        "plan_costs": _ARRAY,
+        "plan_cost_errors": _ARRAY,
+    },
+    added={},
+)
+RESULT = Codec(
+    StepResult,
+    original={
+        "estimate": Field(ESTIMATE.read, ESTIMATE.write),
+        "decision": Field(DECISION.read, DECISION.write),
+        "work": Field(lambda pair, _: Work(*pair), lambda work: (work.stages, work.forecast)),
+        "events": _PLAIN,
+        "trajectories": _PLAIN,
+        "tracking_error": _PLAIN,
+    },
+    added={},
+)
 
 
 def encode_frame(frame: Frame) -> bytes:
-    return _encode(vars(frame) | {"retired": sorted(frame.retired)})
+    return encode(FRAME, frame)
 
 
 def decode_frame(data: bytes) -> Frame:
-    record = _Record(data)
-    plain = record.plain
-
-    def command(given: Any) -> Any:
-        return Schedule(*map(record.array, given)) if isinstance(given, list) else given
-
-    return Frame(
-        time=plain["time"],
-        cells=plain["cells"],
-        measured=record.arrays(plain["measured"]),
-        target=plain["target"] and record.array(plain["target"]),
-        applied={name: list(map(command, each)) for name, each in plain["applied"].items()},
-        parents=plain["parents"],
-        retired=plain["retired"],
-        plans=record.arrays(plain["plans"]),
-    )
+    return decode(FRAME, data)
 
 
 def encode_result(result: StepResult) -> bytes:
-    plain = vars(result) | {"estimate": vars(result.estimate)}
-    if decision := result.decision:
-        plain["decision"] = vars(decision) | {
-            "plan": list(decision.plan.items()),  # a list keeps the spec's order
-            "status": [each.value for each in decision.status],
-        }
-    return _encode(plain)
+    return encode(RESULT, result)
 
 
 def decode_result(data: bytes) -> StepResult:
-    record = _Record(data)
-    plain = record.plain
-    names, status = plain["estimate"].pop("names"), record.array(plain["estimate"].pop("status"))
-    plain["estimate"] = Estimate(
-        names=tuple(names), status=status.astype(np.int64), **record.arrays(plain["estimate"])
-    )
-    if decision := plain["decision"]:
-        plan, statuses = dict(decision.pop("plan")), decision.pop("status")
-        plain["decision"] = Decision(
-            plan=record.arrays(plan),
-            status=[_PLAN_STATUSES[each] for each in statuses],
-            **record.arrays(decision),
-        )
-    plain["work"] = Work(*plain["work"])
-    return StepResult(**plain)
+    return decode(RESULT, data)
 
 
-def _encode(plain: Mapping[str, Any]) -> bytes:
-    parts = bytearray()
+def encode(codec: Codec[T], record: T) -> bytes:
+    parts: list[bytes] = []
+    size = 0
 
     def store(value: NDArray[Any] | np.generic) -> Any:
+        nonlocal size
         if isinstance(value, np.generic):
             return value.item()
-        offset = len(parts)
         # NaN has many spellings, which differ between languages and between processors.
-        parts.extend(np.where(np.isnan(value), math.nan, value).astype("<f8", copy=False).tobytes())
-        return offset, value.shape
+        parts.append(np.where(np.isnan(value), math.nan, value).astype("<f8", copy=False).tobytes())
+        size += len(parts[-1])
+        return size - len(parts[-1]), value.shape
 
-    text = json.dumps(plain, default=store, sort_keys=True, separators=(",", ":"))
-    return seal(text.encode() + b"\n" + parts)
+    text = json.dumps(codec.write(record), default=store, sort_keys=True, separators=(",", ":"))
+    return seal(b"".join([text.encode(), b"\n", *parts]))
 
 
-class _Record:
-    def __init__(self, data: bytes) -> None:
-        try:
-            text, _, self._numbers = unseal(data).partition(b"\n")
-        except ValueError:
-            raise StorageError("a step in the experiment's log is damaged") from None
-        self.plain: dict[str, Any] = json.loads(text)
-
-    def array(self, place: list[Any]) -> NDArray[np.float64]:
-        offset, shape = place
-        return np.frombuffer(self._numbers, "<f8", math.prod(shape), offset).reshape(shape).copy()
-
-    def arrays(self, places: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: place and self.array(place) for name, place in places.items()}
+def decode(codec: Codec[T], data: bytes) -> T:
+    try:
+        content = unseal(data)
+    except ValueError:
+        raise StorageError("a step in the experiment's log is damaged") from None
+    end = content.index(b"\n")
+    return codec.read(json.loads(content[:end]), memoryview(content)[end + 1 :])

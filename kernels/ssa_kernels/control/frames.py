@@ -76,6 +76,8 @@ class Estimate:
     """Each cell's running total."""
     status: NDArray[np.int64]
     """A FilterStatus."""
+    readings_set_aside: NDArray[np.int64] | None = None
+    """How many readings each cell's log-likelihood leaves out. None if it is 0 for all."""
 
 
 @dataclass(frozen=True)
