@@ -111,6 +111,7 @@ class OpenExperimentRequest(google.protobuf.message.Message):
     MODEL_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
     BACKEND_FIELD_NUMBER: builtins.int
+    CALL_ID_FIELD_NUMBER: builtins.int
     name: builtins.str
     spec: builtins.str
     """The text of a TOML spec, as docs/control.md describes it. The daemon does not look up its
@@ -122,6 +123,10 @@ class OpenExperimentRequest(google.protobuf.message.Message):
     """Absent keeps the stored seed, or draws one for a new experiment."""
     backend: ssa_proto.simulation_pb2.Backend.ValueType
     """Where its particles live from now on. Unspecified moves to the GPU once steps are large."""
+    call_id: builtins.str
+    """Any text that is the same in each try of one call, and in no other call. With it, a try that
+    is sent again still hears that it `created` the experiment.
+    """
     def __init__(
         self,
         *,
@@ -130,9 +135,10 @@ class OpenExperimentRequest(google.protobuf.message.Message):
         model: builtins.bytes = ...,
         seed: builtins.int | None = ...,
         backend: ssa_proto.simulation_pb2.Backend.ValueType = ...,
+        call_id: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_seed", b"_seed", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "backend", b"backend", "model", b"model", "name", b"name", "seed", b"seed", "spec", b"spec"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "backend", b"backend", "call_id", b"call_id", "model", b"model", "name", b"name", "seed", b"seed", "spec", b"spec"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
 
 global___OpenExperimentRequest = OpenExperimentRequest
@@ -833,7 +839,7 @@ class InspectExperimentRequest(google.protobuf.message.Message):
     INCLUDE_CELLS_FIELD_NUMBER: builtins.int
     name: builtins.str
     include_cells: builtins.bool
-    """This waits for a running step, and loads a closed experiment for the length of the call."""
+    """Also each cell, as of the last step that is complete."""
     def __init__(
         self,
         *,
@@ -989,16 +995,22 @@ class ReadExperimentLogRequest(google.protobuf.message.Message):
 
     NAME_FIELD_NUMBER: builtins.int
     FIRST_STEP_FIELD_NUMBER: builtins.int
+    SKIP_DAMAGED_FIELD_NUMBER: builtins.int
     name: builtins.str
     first_step: builtins.int
     """Counted from 0."""
+    skip_damaged: builtins.bool
+    """Passes over damaged steps, and names them in the reply. Otherwise a page ends before a damaged
+    step, and a page that would begin with one fails.
+    """
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         first_step: builtins.int = ...,
+        skip_damaged: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["first_step", b"first_step", "name", b"name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["first_step", b"first_step", "name", b"name", "skip_damaged", b"skip_damaged"]) -> None: ...
 
 global___ReadExperimentLogRequest = ReadExperimentLogRequest
 

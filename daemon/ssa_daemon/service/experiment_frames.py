@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ssa_daemon.experiments.experiment import StepRequest
 from ssa_daemon.experiments.limits import check_name
@@ -118,6 +118,21 @@ def _read_applied(frame: pb.Frame, cells: list[str]) -> dict[str, Commands]:
     return applied
 
 
+def _schedules(
+    frame: Frame, commands: Sequence[float | Schedule | None]
+) -> list[tuple[str, Schedule]]:
+    """By cell. One that most cells have is given once for all, lest it outgrow a message."""
+    owners = frame.cells if len(commands) != 1 else [""]
+    given = [(c, s) for c, s in zip(owners, commands, strict=True) if isinstance(s, Schedule)]
+    if len(given) == len(commands) > 2:
+        texts = [each.times.tobytes() + each.values.tobytes() for _, each in given]
+        usual, count = Counter(texts).most_common(1)[0]
+        if 1 < count < len(given):
+            others = [pair for pair, text in zip(given, texts, strict=True) if text != usual]
+            return [("", given[texts.index(usual)][1]), *others]
+    return given
+
+
 def write_frame(message: pb.Frame, frame: Frame) -> None:
     message.time = frame.time
     message.cells.extend(frame.cells)
@@ -131,11 +146,10 @@ def write_frame(message: pb.Frame, frame: Frame) -> None:
         numbers = [each if isinstance(each, float) else math.nan for each in commands]
         if not all(map(math.isnan, numbers)):
             message.applied.add(input=name, values=numbers)
-        for cell, each in zip(frame.cells if len(commands) > 1 else [""], commands, strict=True):
-            if isinstance(each, Schedule):
-                message.applied_schedules.add(
-                    input=name, cell=cell, times=each.times.tolist(), values=each.values.tolist()
-                )
+        for cell, each in _schedules(frame, commands):
+            schedule = message.applied_schedules.add(input=name, cell=cell)
+            write_array(schedule, "times", each.times)
+            write_array(schedule, "values", each.values)
     for cell, parent in frame.parents.items():
         message.births.add(cell=cell, parent=parent)
     for name, plans in frame.plans.items():

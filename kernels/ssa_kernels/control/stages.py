@@ -9,7 +9,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -176,7 +176,7 @@ class _Opening:
 class ScriptRunner:
     """Hands out a script's pieces as tasks. Whichever ends a stage last takes the script on."""
 
-    def __init__(self, script: Iterator[Sequence[Piece]]) -> None:
+    def __init__(self, script: Script[None]) -> None:
         self._script = script
         self._ready: deque[Piece] = deque([_Opening()])
         self._unfinished = 1
@@ -187,6 +187,11 @@ class ScriptRunner:
 
     def next_task(self) -> Piece:
         return _Task(self._ready.popleft(), self._piece_ended)
+
+    def close(self) -> None:
+        """Frees what an unfinished script holds. None of its tasks may be in a slice."""
+        self._ready.clear()
+        self._script.close()
 
     def _piece_ended(self) -> None:
         with self._lock:
