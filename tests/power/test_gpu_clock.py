@@ -1,6 +1,9 @@
+import math
+from itertools import product
+
 import pytest
 
-from ssa_daemon.power import GpuClock, Jetson
+from ssa_daemon.power import GpuClock, Jetson, gpu_clock
 from ssa_daemon.power.gpu_clock import ClockSteering
 from tests.support.board import FULL_WATTS, IDLE_WATTS, Board
 from tests.support.jetson import put
@@ -44,6 +47,54 @@ def test_a_new_mode_is_not_undone(tree, mode, megahertz, caps_again):
     clock.restore()
 
     assert tree.gpu_megahertz() == megahertz
+
+
+class Devfreq:
+    """As in Linux 5.10: the files show what results from the written limits and the thermal one."""
+
+    def __init__(self, tree, monkeypatch):
+        self._tree = tree
+        self.written = {name: tree.gpu_megahertz(name) for name in ("min_freq", "max_freq")}
+        self.throttle(math.inf)
+        monkeypatch.setattr(gpu_clock, "write_number", lambda f, hz: self.write(f.name, hz / 1e6))
+
+    def write(self, name, megahertz):
+        self.written[name] = megahertz
+        self.throttle(self._thermal)
+
+    def throttle(self, megahertz):
+        self._thermal = megahertz
+        highest = min(self.written["max_freq"], megahertz)
+        put(self._tree.gpu / "max_freq", round(1e6 * highest))
+        put(self._tree.gpu / "min_freq", round(1e6 * min(self.written["min_freq"], highest)))
+
+
+@pytest.mark.parametrize("mode", [1, 2])
+@pytest.mark.parametrize("is_pinned", [False, True])
+@pytest.mark.parametrize("heat", list(product([math.inf, 612, 306], repeat=3)), ids=str)
+def test_a_limit_that_heat_set_is_never_restored(tree, monkeypatch, mode, is_pinned, heat):
+    tree.set_mode(mode)
+    devfreq = Devfreq(tree, monkeypatch)
+    if is_pinned:
+        devfreq.write("min_freq", tree.gpu_megahertz())
+    before = dict(devfreq.written)
+    actions = [lambda c: c.cap(510e6), lambda c: c.cap(408e6), GpuClock.restore]
+    for megahertz, act in zip(heat, actions, strict=True):
+        devfreq.throttle(megahertz)
+        act(open_clock(tree))
+        assert devfreq.written["max_freq"] <= before["max_freq"]
+    assert devfreq.written == before
+
+
+@pytest.mark.parametrize("heat", [math.inf, 816])
+def test_an_operators_own_limit_is_restored(tree, monkeypatch, heat):
+    devfreq = Devfreq(tree, monkeypatch)
+    devfreq.write("max_freq", 714)
+    devfreq.throttle(heat)
+    open_clock(tree).cap(408e6)
+    assert tree.gpu_megahertz() == 408
+    open_clock(tree).restore()
+    assert devfreq.written == {"min_freq": 306, "max_freq": 714}
 
 
 def test_a_damaged_record_changes_nothing(tree):

@@ -84,7 +84,9 @@ class Tree:
         release = "# {} (release), REVISION: {}, GCID: 1, BOARD: generic, EABI: aarch64"
         put(self.root / "etc/nv_tegra_release", release.format(*_RELEASES[jetpack]))
         modes = [
-            f"< POWER_MODEL ID={k} NAME={name} >" for k, (name, _) in self.module.modes.items()
+            f"< POWER_MODEL ID={k} NAME={name} >\nCPU_A78_0 MAX_FREQ 1344000\nGPU MIN_FREQ 0\n"
+            f"GPU MAX_FREQ {-1 if name.startswith('MAXN') else round(limit * 1e6)}\n"
+            for k, (name, limit) in self.module.modes.items()
         ]
         put(self.root / "etc/nvpmodel.conf", "\n".join(["# < POWER_MODEL ID=1 NAME=x >", *modes]))
         self.set_mode(self.module.mode)

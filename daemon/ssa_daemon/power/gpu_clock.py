@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -47,8 +48,7 @@ class GpuClock:
         """The clocks that nvpmodel's mode allows, in hertz, from the lowest."""
         if not (gpu := self._jetson.find_gpu()) or not (limits := self._limits(gpu)):
             return []
-        listed = read_text(gpu / "available_frequencies").split()
-        return sorted(hertz for hertz in map(int, listed) if hertz <= limits.max_hertz)
+        return [hertz for hertz in _listed(gpu) if hertz <= limits.max_hertz]
 
     def limit(self) -> int | None:
         gpu = self._jetson.find_gpu()
@@ -68,7 +68,7 @@ class GpuClock:
         ):
             if limits != self._recorded():
                 draft = self._record.with_suffix(".new")
-                draft.write_text(limits.model_dump_json())
+                draft.write_text(self._unthrottled(gpu, limits).model_dump_json(), "utf-8")
                 draft.replace(self._record)
             if (read_number(gpu / "min_freq") or 0) > step:  # as after jetson_clocks
                 write_number(gpu / "min_freq", step)
@@ -77,7 +77,7 @@ class GpuClock:
     def restore(self) -> None:
         if self._record.exists() and (gpu := self._jetson.find_gpu()):
             limits = self._limits(gpu)
-            if limits and limits.max_hertz != self.limit():
+            if limits and limits == self._recorded() and limits.max_hertz != self.limit():
                 write_number(gpu / "max_freq", limits.max_hertz)
                 if limits.min_hertz != read_number(gpu / "min_freq"):
                     write_number(gpu / "min_freq", limits.min_hertz)
@@ -93,10 +93,32 @@ class GpuClock:
             return recorded
         return _Limits(mode=mode, min_hertz=lowest, max_hertz=highest)
 
+    def _unthrottled(self, gpu: Path, shown: _Limits) -> _Limits:
+        """devfreq shows the lower of the limit that was written and the one that heat imposes.
+
+        Writing the mode's limit tells which that is, since it replaces only the first.
+        """
+        listed, ceiling = _listed(gpu), self._jetson.read_mode_limit() or math.inf
+        allowed = max((hertz for hertz in listed if hertz <= ceiling), default=0)
+        if shown.max_hertz >= allowed:
+            return shown
+        write_number(gpu / "max_freq", allowed)
+        if (read_number(gpu / "max_freq") or 0) > shown.max_hertz:
+            write_number(gpu / "max_freq", shown.max_hertz)
+            return shown
+        # The lower limit is shown no higher than the upper one, so heat hides a pinned clock too.
+        is_pinned = shown.min_hertz == shown.max_hertz > listed[0]
+        lowest = allowed if is_pinned else shown.min_hertz
+        return _Limits(mode=shown.mode, min_hertz=lowest, max_hertz=allowed)
+
     def _recorded(self) -> _Limits | None:
         with suppress(ValueError):
             return _Limits.model_validate_json(read_text(self._record))
         return None
+
+
+def _listed(gpu: Path) -> list[int]:
+    return sorted(map(int, read_text(gpu / "available_frequencies").split()))
 
 
 class ClockSteering:

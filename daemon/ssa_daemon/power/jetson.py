@@ -75,12 +75,14 @@ class Jetson(Sensors):
 
     def read_mode(self) -> str | None:
         """The name of nvpmodel's mode. Ids differ between images, so its configuration decides."""
-        status = re.search(r"pmode:(\d+)", read_text(self._root / "var/lib/nvpmodel/status"))
-        if status is None:
-            return None
-        pattern = rf"^<\s*POWER_MODEL\s+ID={int(status[1])}\s+NAME=([^\s>]+)"
-        mode = re.search(pattern, read_text(self._root / "etc/nvpmodel.conf"), re.MULTILINE)
-        return mode[1] if mode else None
+        mode = self._find_mode()
+        return mode["name"] if mode else None
+
+    def read_mode_limit(self) -> int | None:
+        """The GPU's highest clock in that mode, in hertz. None if it sets none."""
+        mode = self._find_mode()
+        limit = mode and re.search(r"^GPU\s+MAX_FREQ\s+(\d+)", mode["lines"], re.MULTILINE)
+        return int(limit[1]) or None if limit else None
 
     def find_gpu(self) -> Path | None:
         """Its devfreq directory."""
@@ -90,6 +92,14 @@ class Jetson(Sensors):
     def find_chips(self, name: str) -> list[Path]:
         chips = sorted(self._root.glob("sys/class/hwmon/hwmon*"))
         return [chip for chip in chips if read_text(chip / "name") == name]
+
+    def _find_mode(self) -> re.Match[str] | None:
+        status = re.search(r"pmode:(\d+)", read_text(self._root / "var/lib/nvpmodel/status"))
+        if status is None:
+            return None
+        heading = rf"^<\s*POWER_MODEL\s+ID={int(status[1])}\s+NAME=(?P<name>[^\s>]+).*"
+        modes = read_text(self._root / "etc/nvpmodel.conf")
+        return re.search(rf"{heading}(?P<lines>(\n(?!<).*)*)", modes, re.MULTILINE)
 
     def _find_rails(self) -> None:
         self._rails = {
