@@ -64,6 +64,7 @@ choose_platform() {
     local given=$cuda
     [[ $cuda || ! -f $PREFIX/cuda ]] || cuda=$(<$PREFIX/cuda)
     [[ $cuda ]] || cuda=$(detect_cuda)
+    [[ $cuda == none ]] || require_nvrtc "$cuda"
     [[ -z $given ]] || echo "$given" >$PREFIX/cuda
 
     [[ $python || ! -x $PREFIX/current/bin/python ]] || python=$PREFIX/current/bin/python
@@ -88,6 +89,7 @@ build_release() {
     [[ $cuda == none ]] || extra="[cuda$cuda]"
     "$python" -m venv --clear "$release"
     "$release/bin/pip" install --quiet --prefer-binary "$wheel$extra"
+    [[ $cuda == none ]] || settle_cupy "$release" "$cuda" "$wheel"
     install -m 755 "$HERE/open-sensors.sh" "$release"
     install -m 644 "$HERE/$SERVICE" "$release" # last, as the sign of a whole release
 }
@@ -103,8 +105,8 @@ install_service() {
     install_system_packages
     mkdir -p $PREFIX/releases
     choose_platform
-    build_release
     create_user
+    build_release
     [[ -e $SETTINGS ]] || install -D -m 644 "$HERE/ssa.toml" $SETTINGS
     (cd / && runuser -u ssa -- "$release/bin/ssa-daemon" --config $SETTINGS --check) ||
         fail "mend $SETTINGS, and run this again; the service was not changed"
@@ -131,6 +133,7 @@ install_service() {
     find $PREFIX/releases -mindepth 1 -maxdepth 1 ! -path "$release" -exec rm -r {} +
 
     (cd / && runuser -u ssa -- "$release/bin/ssa-daemon" doctor) || true
+    check_backends $SERVICE "$cuda"
     echo "ssa-daemon is running. Try: ssa-client ensemble gene"
     ((${#users[@]} == 0)) || echo "New members of the group ssa (${users[*]}) must log in again."
 }

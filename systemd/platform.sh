@@ -28,6 +28,48 @@ detect_cuda() {
     fi
 }
 
+# require_nvrtc MAJOR: kernels are compiled on this machine, by the toolkit's library.
+require_nvrtc() {
+    local root=${SSA_ROOT:-} remedy="install the CUDA $1 toolkit"
+    compgen -G "$root/usr/local/cuda*/lib64/libnvrtc.so.$1*" >/dev/null && return
+    [[ $("$root/sbin/ldconfig" -p 2>/dev/null) != *libnvrtc.so.$1* ]] || return 0
+    # A board that was flashed from the command line has the driver alone.
+    [[ ! -r $root/etc/nv_tegra_release ]] || remedy='run "sudo apt install nvidia-jetpack"'
+    fail "there is no NVRTC of CUDA $1; $remedy, or do without the GPU with --cuda none"
+}
+
+# settle_cupy RELEASE MAJOR WHEEL: leaves a CuPy with which the service's user can run a kernel.
+settle_cupy() {
+    try_gpu "$1" && return
+    if [[ $2 == 11 ]]; then
+        # Later ones carry the runtime of CUDA 11.8, which JetPack 5's driver of 11.4 may refuse.
+        echo "Trying CuPy 12.3, which uses the system's CUDA runtime."
+        # With the wheel, so that all it needs is chosen to fit this CuPy's NumPy, which is below 2.
+        "$1/bin/pip" install --quiet --prefer-binary "${3}[cuda11]" 'cupy-cuda11x==12.3.*' &&
+            try_gpu "$1" && return
+    fi
+    fail "no kernel runs on the GPU, so the service was not changed;" \
+        "mend that, or do without the GPU with --cuda none"
+}
+
+try_gpu() {
+    printf 'Trying a kernel on the GPU: '
+    (cd / && runuser -u ssa -- "$1/bin/python" -m ssa_daemon.trial cuda)
+}
+
+# check_backends SERVICE MAJOR: the running daemon, in its sandbox, must have those it should.
+check_backends() {
+    local status
+    status=$(systemctl show "$1" --property StatusText --value)
+    echo "ssa-daemon says: $status"
+    [[ $status != *'backend is missing'* ]] && return
+    if [[ $2 == none && $status == *'cuda backend is missing'* ]]; then
+        echo 'To do without the GPU and its alert, set backend = "cpu" in /etc/ssa/ssa.toml.'
+    else
+        fail "the daemon is running, but not on every backend; \"journalctl -u $1\" says why"
+    fi
+}
+
 is_recent_python() {
     "$1" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null
 }

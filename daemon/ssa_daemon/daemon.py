@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import gc
+import os
 import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from ssa_daemon import metrics
 from ssa_daemon.core import VERSION, Core, open_core
@@ -19,11 +20,14 @@ from ssa_daemon.service.server import serving
 from ssa_daemon.service.warming import warm
 from ssa_daemon.settings import Settings
 from ssa_daemon.signals import Signals
+from ssa_daemon.supervision.late_backends import LateBackend, restart
 from ssa_daemon.supervision.notify import Notifier
 from ssa_daemon.supervision.watchdog import watching
 from ssa_kernels import NUMERICS_VERSION
 
 _SIGNAL_SECONDS = 0.1
+_LOOK_SECONDS = 0.25
+_BACKEND_CAME = "a backend has come"
 _SWITCH_SECONDS = 0.0005
 """How long a thread that is busy in Python may keep a control call waiting, each time."""
 
@@ -33,6 +37,7 @@ def run(settings: Settings, load_settings: Callable[[], Settings]) -> None:
     signals = Signals()
     sys.setswitchinterval(_SWITCH_SECONDS)
     metrics.BUILD.info({"version": VERSION, "numerics_version": str(NUMERICS_VERSION)})
+    environment = dict(os.environ)  # with what the notifier takes out
     access, notifier = check(settings), Notifier()
 
     with ExitStack() as stack:
@@ -58,13 +63,21 @@ def run(settings: Settings, load_settings: Callable[[], Settings]) -> None:
             backends={name: device.backend.description for name, device in core.devices.items()},
         )
         status = f"Serving at {', '.join(addresses)} on {' and '.join(core.devices)}"
+        late = stack.enter_context(closing(LateBackend(core, load_settings)))
+        if late.name:
+            status += f"; the {late.name} backend is missing"
         notifier.send(READY=1, STATUS=status)
-        while (event := _next_event(core, signals)) == "SIGHUP":
+        while (event := _next_event(core, signals, late)) == "SIGHUP":
             notifier.send(RELOADING=1)
             notifier.send(READY=1, STATUS=f"{status}; {reload(core, access, load_settings)}")
-        notifier.send(STOPPING=1, STATUS="Stopping")
+        if event == _BACKEND_CAME:
+            notifier.send(STATUS=f"Restarting, to use the {late.name} backend")
+        else:
+            notifier.send(STOPPING=1, STATUS="Stopping")
         log.info("stopping", why=event)
     log.info("stopped")
+    if event == _BACKEND_CAME:
+        restart(environment, signals)
 
 
 def _preload(core: Core, notifier: Notifier, signals: Signals) -> bool:
@@ -100,11 +113,15 @@ def _start_metrics(settings: Settings) -> str | None:
         return None
 
 
-def _next_event(core: Core, signals: Signals) -> str:
+def _next_event(core: Core, signals: Signals, late: LateBackend) -> str:
     idle_exit = core.settings.idle_exit
     while True:
         timeout = None if idle_exit is None else idle_exit - core.activity.idle_seconds
         if timeout is not None and timeout <= 0:
             return "idle"
+        if late.is_awaited:
+            if late.is_restart_due():
+                return _BACKEND_CAME
+            timeout = _LOOK_SECONDS
         if number := signals.next(timeout):
             return number.name

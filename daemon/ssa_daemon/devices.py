@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from ssa_daemon import metrics
 from ssa_daemon.errors import StartError
 from ssa_daemon.logs import log
+from ssa_daemon.power.jetson import is_jetson
 from ssa_daemon.settings import Settings
 from ssa_kernels import Backend, CpuBackend, CudaBackend
-from ssa_kernels.errors import ToolchainError
+from ssa_kernels.errors import KernelsError, ToolchainError
 
 LONE_GPU_SLICE_SECONDS = 0.1
 
@@ -27,6 +29,13 @@ class Device:
     """Only its own worker may use it."""
     lone_slice_seconds: float | None = None
     """A longer slice, for a job that has the device to itself. Another's arrival interrupts it."""
+
+
+def expected_backends(settings: Settings) -> list[str]:
+    """Those whose absence is a fault. Whoever installs CuPy means to use a GPU."""
+    if settings.backend != "auto":
+        return [settings.backend]
+    return ["cpu", "cuda"] if is_jetson(settings.sensor_root) or find_spec("cupy") else ["cpu"]
 
 
 def open_devices(settings: Settings, cache_dir: Path) -> dict[str, Device]:
@@ -49,12 +58,16 @@ def open_devices(settings: Settings, cache_dir: Path) -> dict[str, Device]:
     for name, attempt in attempts.items():
         try:
             devices[name] = attempt.result()
-        except (ToolchainError, OSError) as error:
+        except (KernelsError, OSError, RuntimeError) as error:  # CuPy's are RuntimeErrors
             failures[name] = str(error)
     if not devices:
         raise StartError("; ".join(f"no {name} backend: {why}" for name, why in failures.items()))
+    expected = expected_backends(settings)
     for name, why in failures.items():
-        log.info("backend unavailable", backend=name, why=why)
+        report = log.warning if name in expected else log.info
+        report("backend unavailable", backend=name, why=why)
+    for name in {*expected, *devices}:
+        metrics.BACKEND_UP.labels(name).set(name in devices)
     for name, device in devices.items():
         metrics.BACKEND.labels(name).info({"description": device.backend.description})
         metrics.WORKERS.labels(name).set(device.workers)

@@ -8,20 +8,27 @@ import platform
 import shutil
 import socket
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from urllib.parse import quote
+
+import grpc
 
 from ssa_daemon.core import VERSION
+from ssa_daemon.devices import expected_backends
 from ssa_daemon.errors import SettingsError
 from ssa_daemon.power import Finding, Power
 from ssa_daemon.preflight import check
+from ssa_daemon.service.enums import BACKENDS
 from ssa_daemon.settings import Settings
-from ssa_kernels import CpuBackend, CudaBackend, KernelsError
+from ssa_daemon.trial import start_trial
+from ssa_proto import simulation_pb2 as pb
+from ssa_proto.simulation_pb2_grpc import SimulationServiceStub
 
 _VERDICTS = {True: "ok", None: "note", False: "FIX"}
 _SERVICE = "ssa-daemon.service"
 _MIN_FREE_BYTES = 500 << 20
+_ANSWER_SECONDS = 5
 _GPU_NODES = ("nvmap", "nvhost-ctrl-gpu", "nvgpu/igpu0/ctrl", "nvidiactl", "dri/renderD128")
 
 
@@ -54,7 +61,9 @@ def _findings(load: Callable[[], Settings], config: Path | None) -> Iterator[Fin
     yield from _service()
     for address in settings.addresses:
         if address.startswith("unix:"):
-            yield _socket(Path(address.removeprefix("unix:")))
+            yield (listening := _socket(path := Path(address.removeprefix("unix:"))))
+            if listening.ok:
+                yield _running_backends(path, expected_backends(settings))
 
 
 def _directory(kind: str, path: Path, *, needs_execution: bool) -> Finding:
@@ -73,23 +82,21 @@ def _directory(kind: str, path: Path, *, needs_execution: bool) -> Finding:
 
 def _backends(settings: Settings) -> Iterator[Finding]:
     nodes = [node for name in _GPU_NODES if (node := Path("/dev", name)).exists()]
-    has_gpu = any("nv" in str(node) for node in nodes)
-    for name, backend_class in (("cpu", CpuBackend), ("cuda", CudaBackend)):
+    wanted = {*expected_backends(settings), *("cuda" for node in nodes if "nv" in str(node))}
+    for name in ("cpu", "cuda"):
         if settings.backend not in ("auto", name):
             continue
-        try:
-            with tempfile.TemporaryDirectory() as scratch:
-                backend = backend_class(Path(scratch))
-                backend.toolchain.prepare()
-        except (KernelsError, OSError) as error:
-            if name == "cuda" and settings.backend == "auto" and not has_gpu:
-                yield Finding(None, "cuda backend: this machine has no NVIDIA GPU", "")
-                continue
-            yield Finding(False, f"{name} backend: does not work", str(error))
+        trial = start_trial(name)
+        said = trial.communicate()[0].strip()
+        if trial.returncode == 0:
+            yield Finding(True, f"{name} backend: {said}; a kernel runs", "")
+        elif name not in wanted:
+            yield Finding(None, "cuda backend: this machine has no NVIDIA GPU", "")
+        else:
+            why = said or f"`python -m ssa_daemon.trial {name}` crashed or hung"
+            yield Finding(False, f"{name} backend: does not work", why)
             if name == "cuda":
                 yield from map(_closed_node, _without_access(nodes))
-        else:
-            yield Finding(True, f"{name} backend: {backend.description}; kernels compile", "")
 
 
 def _without_access(nodes: list[Path]) -> list[Path]:
@@ -121,7 +128,7 @@ def _service() -> Iterator[Finding]:
     if not Path("/run/systemd/system").is_dir():
         return
     command = ["systemctl", "show", _SERVICE, "--property=LoadState,ActiveState,NRestarts"]
-    output = subprocess.run(command, capture_output=True, text=True).stdout
+    output = subprocess.run(command, capture_output=True, encoding="utf-8").stdout
     state = dict(line.split("=", 1) for line in output.splitlines())
     if state.get("LoadState") != "loaded":
         yield Finding(None, f"{_SERVICE} is not installed", "sudo systemd/install.sh")
@@ -145,3 +152,18 @@ def _socket(path: Path) -> Finding:
         except OSError:
             return Finding(None, f"no daemon listens at {path}", "")
     return Finding(True, f"a daemon listens at {path}", "")
+
+
+def _running_backends(path: Path, expected: list[str]) -> Finding:
+    """The daemon may lack what works here: it has a sandbox, and may have started too early."""
+    advice = f"its log says why: `journalctl -u {_SERVICE}`"
+    with grpc.insecure_channel(f"unix:{quote(bytes(path))}") as channel:
+        try:
+            info = SimulationServiceStub(channel).GetInfo(pb.GetInfoRequest(), _ANSWER_SECONDS)
+        except grpc.RpcError as error:
+            return Finding(False, f"that daemon does not answer ({error.code().name})", advice)
+    found = {each.backend for each in info.backends}
+    text = "that daemon runs on " + " and ".join(k for k, v in BACKENDS.items() if v in found)
+    if missing := [name for name in expected if BACKENDS[name] not in found]:
+        return Finding(False, f"{text}, and has no {' or '.join(missing)} backend", advice)
+    return Finding(True, text, "")

@@ -14,6 +14,7 @@ _SECONDS = (
 
 BUILD = Info("ssa_build", "The software's version and its numerics version.")
 BACKEND = Info("ssa_backend", "The backends in use.", ["backend"])
+BACKEND_UP = Gauge("ssa_backend_up", "0 if it should work here, but did not start.", ["backend"])
 
 REQUESTS = Counter("ssa_requests_total", "Calls that ended, by status code.", ["method", "code"])
 FAILURES = Counter("ssa_request_failures_total", "Calls that failed, by cause.", ["reason"])

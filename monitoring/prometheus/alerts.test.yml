@@ -21,6 +21,16 @@ tests:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 10m
         exp_samples: [{ labels: '{alertname="SsaRestarting",instance="bad"}', value: 1 }]
+  - name: SsaBackendMissing
+    interval: 30s
+    input_series:
+      - { series: 'ssa_backend_up{job="ssa",instance="bad",backend="cpu"}', values: 1x20 }
+      - { series: 'ssa_backend_up{job="ssa",instance="bad",backend="cuda"}', values: 0x20 }
+      - { series: 'ssa_backend_up{job="ssa",instance="good",backend="cuda"}', values: 1x18 0 0 }
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{ labels: '{alertname="SsaBackendMissing",instance="bad"}', value: 1 }]
   - name: SsaRequestRefused
     interval: 30s
     input_series:

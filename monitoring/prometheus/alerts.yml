@@ -11,6 +11,11 @@ groups:
         expr: changes(process_start_time_seconds{job="ssa"}[15m]) >= 3
         labels: { severity: critical }
         annotations: { summary: The daemon keeps restarting. }
+      - alert: SsaBackendMissing
+        expr: ssa_backend_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "The {{ $labels.backend }} backend did not start." }
       - alert: SsaRequestRefused
         expr: ssa_crash_refused_requests > 0
         labels: { severity: warning }

@@ -21,6 +21,7 @@ def test_a_healthy_machine_passes_and_nothing_is_written(run, daemon, tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "ok   cpu backend" in done.stdout
     assert "ok   a daemon listens" in done.stdout
+    assert "ok   that daemon runs on cpu" in done.stdout
     assert [each.name for each in tmp_path.iterdir()] == ["ssa.toml"]
 
 

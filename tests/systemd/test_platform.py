@@ -65,3 +65,45 @@ def test_only_the_power_sensors_readings_are_opened(tmp_path):
     assert shell(tmp_path, f"./open-sensors.sh --clock-owner {os.getuid()}").returncode == 0
     assert [stat.S_IMODE(each.stat().st_mode) for each in (*opened, clock)] == [0o444, 0o444, 0o644]
     assert [each.stat().st_mode for each in closed] == before
+
+
+def test_a_board_without_nvrtc_is_told_what_to_install(tmp_path):
+    assert "install the CUDA 12 toolkit" in shell(tmp_path, "require_nvrtc 12").stderr
+    put(tmp_path / "etc/nv_tegra_release", "# R35 (release)")
+    put(tmp_path / "usr/local/cuda-11.4/lib64/libnvrtc.so.11.2")
+    assert shell(tmp_path, "require_nvrtc 11").returncode == 0
+    missing = shell(tmp_path, "require_nvrtc 13")
+    assert (missing.returncode, "apt install nvidia-jetpack" in missing.stderr) == (1, True)
+    put(tmp_path / "sbin/ldconfig", "#!/bin/sh\necho 'libnvrtc.so.13 => /opt/lib'", 0o755)
+    assert shell(tmp_path, "require_nvrtc 13").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("cuda", "works", "installed", "status"),
+    [
+        (11, "newest", "newest", 0),
+        (11, "12.3", "12.3", 0),
+        (11, "never", "12.3", 1),
+        (12, "12.3", "newest", 1),
+    ],
+)
+def test_jetpack_5_falls_back_to_a_cupy_that_runs(tmp_path, cuda, works, installed, status):
+    cupy = put(tmp_path / "cupy", "newest")
+    put(tmp_path / "bin/pip", f'#!/bin/sh\necho "$@" >{cupy}', 0o755)
+    put(tmp_path / "bin/python", f"#!/bin/sh\ngrep -qF {works} {cupy}", 0o755)
+    done = shell(tmp_path, f'runuser() {{ "${{@:4}}"; }}; settle_cupy {tmp_path} {cuda} ssa.whl')
+    assert (done.returncode, "--cuda none" in done.stderr) == (status, bool(status))
+    assert installed in cupy.read_text()
+
+
+@pytest.mark.parametrize(
+    ("says", "cuda", "status"),
+    [
+        ("on cpu and cuda", 13, 0),
+        ("on cpu; the cuda backend is missing", 13, 1),
+        ("on cpu; the cuda backend is missing", "none", 0),
+    ],
+)
+def test_the_running_daemon_must_have_the_gpu(tmp_path, says, cuda, status):
+    done = shell(tmp_path, f"systemctl() {{ echo '{says}'; }}; check_backends ssa {cuda}")
+    assert (done.returncode, says in done.stdout) == (status, True)
