@@ -9,13 +9,16 @@ ifneq ($(wildcard .tools/nvrtc/installed),)
 export SSA_TEST_NVRTC ?= $(NVRTC)
 endif
 
-.PHONY: demo test soak lint format dev nvrtc
+.PHONY: demo test release-check soak lint format dev nvrtc
 
 demo: .venv/installed
 	$(BIN)/ssa-client ensemble gene --until 60 --points 7 -n 100000 --quantiles 0.05,0.5,0.95
 
 test: dev
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+release-check: dev
+	PATH="$$PATH:$(CURDIR)/.tools/grpc/bin" $(BIN)/pytest tests/release
 
 soak: dev
 	$(BIN)/python -m tests.soak

@@ -8,6 +8,8 @@ from tests.support.daemon import Daemon
 # gRPC's fork handlers add noise and stalls to every subprocess that a test starts.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
+collect_ignore = ["release"]  # a long test, which runs only when it is named
+
 
 @cache
 def _has_gpu():
