@@ -280,6 +280,8 @@ def _refuse(message: str) -> NoReturn:
 
 
 def main() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the daemons are stopped
     warnings.simplefilter("ignore", ModelWarning)
     app(prog_name="ssa-bench")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -26,6 +28,12 @@ _ORPHAN_SECONDS = 1800
 _SAMPLING_SECONDS = 0.02
 
 
+@dataclass
+class MemoryWatch:
+    peak: int = 0
+    """The most resident bytes seen so far, those of child processes included."""
+
+
 @dataclass(frozen=True)
 class Daemon:
     client: ssa_client.Client
@@ -35,22 +43,46 @@ class Daemon:
     workers: int
 
     def peak_megabytes(self, work: Callable[[], object]) -> float:
-        """The most resident memory, its child processes' included, seen while `work` ran."""
-        done = threading.Event()
+        with self.watching_memory() as watch:
+            work()
+        return watch.peak / 1e6
 
-        def watch() -> int:
-            peak = self._resident_bytes()
-            while not done.wait(_SAMPLING_SECONDS):
-                peak = max(peak, self._resident_bytes())
-            return max(peak, self._resident_bytes())
+    @contextmanager
+    def watching_memory(self, cap: float = math.inf) -> Iterator[MemoryWatch]:
+        """Past `cap` bytes it kills the daemon. The block fails if the daemon has gone."""
+        done, watch = threading.Event(), MemoryWatch()
+
+        def sample() -> None:
+            while True:
+                is_last = done.wait(_SAMPLING_SECONDS)
+                if self.process.status() == psutil.STATUS_ZOMBIE:
+                    break
+                resident = max(self._resident_bytes(), self._high_water_bytes())
+                watch.peak = max(watch.peak, resident)
+                if watch.peak > cap:
+                    self.process.kill()
+                    break
+                if is_last:
+                    return
+            self.client.close()  # so that no call waits for a restart
+            ending = "passed its cap" if watch.peak > cap else "died"
+            raise RuntimeError(f"the daemon {ending}, with a peak of {watch.peak / 1e6:.0f} MB")
 
         with ThreadPoolExecutor(1) as pool:
-            watching = pool.submit(watch)
+            sampling = pool.submit(sample)
             try:
-                work()
+                yield watch
             finally:
                 done.set()
-        return watching.result() / 1e6
+                sampling.result()
+
+    def _high_water_bytes(self) -> int:
+        """Linux's own record of the main process, which misses no spike between samples."""
+        with suppress(OSError):
+            status = Path(f"/proc/{self.process.pid}/status").read_text()
+            if found := re.search(r"VmHWM:\s+(\d+) kB", status):
+                return 1024 * int(found[1])
+        return 0
 
     def _resident_bytes(self) -> int:
         total: int = self.process.memory_info().rss

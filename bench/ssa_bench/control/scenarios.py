@@ -17,7 +17,7 @@ _WAVE_MINUTES = 600
 
 
 def shipped_spec(strain: Strain) -> str:
-    return (files("ssa_client") / "examples" / f"{strain.spec}.toml").read_text()
+    return (files("ssa_client") / "examples" / f"{strain.spec}.toml").read_text("utf-8")
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from ssa_client import Client, Decision, Progress
 Backend = Literal["cpu", "cuda"]
 
 _LEVEL = 40
-_WARM_UP_STEPS = 2
+WARM_UP_STEPS = 2
 _TURNS = 3
 _PAUSE_SECONDS = (0.002, 0.012)
 """Between small requests, so that a batch job has the device again when the next one comes."""
@@ -34,7 +34,7 @@ _BATCH_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class _Step:
+class Step:
     seconds: float
     decision: Decision
 
@@ -43,7 +43,7 @@ class _Step:
         return self.decision.write_seconds or 0.0
 
 
-class _Loop:
+class Loop:
     def __init__(
         self,
         client: Client,
@@ -59,8 +59,9 @@ class _Loop:
         self._run = client.experiment(name, (spec + search).encode(), seed=1, backend=backend)
         self._cells = Cells(CCASR, cells, seed=1, start=_LEVEL)
         self._ids = [str(cell) for cell in range(cells)]
+        self._random = np.random.default_rng(1)
 
-    def step(self) -> _Step:
+    def step(self) -> Step:
         now, measured = self._cells.time, {"gfp": self._cells.read()}
         start = time.perf_counter()
         decision = self._run.step(
@@ -70,10 +71,17 @@ class _Loop:
         if (decision.status != "complete").any():
             raise RuntimeError(f"the search did not finish: {decision}")
         self._cells.illuminate(decision.action["light"])
-        return _Step(seconds, decision)
+        return Step(seconds, decision)
 
-    def steps(self, count: int) -> list[_Step]:
+    def steps(self, count: int) -> list[Step]:
         return [self.step() for _ in range(count)]
+
+    def paced(self, count: int) -> list[Step]:
+        steps = []
+        for pause in self._random.uniform(*_PAUSE_SECONDS, count):
+            time.sleep(pause)
+            steps.append(self.step())
+        return steps
 
 
 def _even_search(plans: int, trajectories: int) -> str:
@@ -87,9 +95,9 @@ def thousand_cells(bench: Bench) -> Iterator[Measurement]:
         bench.devices.setdefault("cuda", daemon.description)
         daemon.client.load("ccasr")
         idle = memory.megabytes(daemon.process.pid)
-        loop = _Loop(daemon.client, "cuda", "thousand", 1000, search=_even_search(1000, 32))
+        loop = Loop(daemon.client, "cuda", "thousand", 1000, search=_even_search(1000, 32))
         # Memory is sampled during the warm-up alone, since NVML's calls could slow a step.
-        warm = memory.peak_megabytes(daemon.process.pid, lambda: loop.steps(_WARM_UP_STEPS))
+        warm = memory.peak_megabytes(daemon.process.pid, lambda: loop.steps(WARM_UP_STEPS))
         steps = loop.steps(2 * bench.pace.repeats)
         last = memory.megabytes(daemon.process.pid)
     work = "1,000 cells, each with 1,000 plans by 32 trajectories over 24 periods"
@@ -107,13 +115,13 @@ def one_cell(bench: Bench) -> Iterator[Measurement]:
     if usable_cores() < 2:
         raise UnmeasurableError("it needs two cores")
     client = bench.daemon("cpu", threads=2).client
-    loop = _Loop(client, "cpu", "one", 1, horizon=12, search=_even_search(64, 256))
-    loop.steps(_WARM_UP_STEPS)
+    loop = Loop(client, "cpu", "one", 1, horizon=12, search=_even_search(64, 256))
+    loop.steps(WARM_UP_STEPS)
     work = "one cell on two cores, with 64 plans by 256 trajectories over 12 periods"
     yield from _times(loop.steps(20 * bench.pace.repeats), work, at_most(15))
 
 
-def _times(steps: Sequence[_Step], work: str, target: Target | None) -> Iterator[Measurement]:
+def _times(steps: Sequence[Step], work: str, target: Target | None) -> Iterator[Measurement]:
     def median(name: str, seconds: list[float], what: str, bound: Target | None) -> Measurement:
         times = [1000 * each for each in seconds]
         details = {"steps": len(times), "least": min(times), "most": max(times)}
@@ -137,29 +145,23 @@ def _times(steps: Sequence[_Step], work: str, target: Target | None) -> Iterator
 
 def under_load(bench: Bench, backend: Backend) -> Iterator[Measurement]:
     client = bench.daemon(backend).client
-    loop = _Loop(client, backend, "small", 1)
-    loop.steps(_WARM_UP_STEPS)
-    random = np.random.default_rng(1)
-
-    def paced() -> Iterator[_Step]:
-        for pause in random.uniform(*_PAUSE_SECONDS, 10 if bench.options.quick else 100):
-            time.sleep(pause)
-            yield loop.step()
-
-    idle: list[_Step] = []
-    loaded: list[_Step] = []
+    loop = Loop(client, backend, "small", 1)
+    loop.steps(WARM_UP_STEPS)
+    count = 10 if bench.options.quick else 100
+    idle: list[Step] = []
+    loaded: list[Step] = []
     for _ in range(_TURNS):
-        idle += paced()
+        idle += loop.paced(count)
         with _saturated(client, backend):
-            loaded += paced()
-    alone = _p99("idle_p99", idle, "a step of one cell with the default search")
-    beside = _p99("loaded_p99", loaded, "the same beside a saturating isomerization ensemble")
+            loaded += loop.paced(count)
+    alone = p99("idle_p99", idle, "a step of one cell with the default search")
+    beside = p99("loaded_p99", loaded, "the same beside a saturating isomerization ensemble")
     yield from (alone, beside)
     method = "the difference of the two, which were measured in turns"
     yield Measurement("p99_rise", beside.value - alone.value, "ms", method, at_most(10))
 
 
-def _p99(name: str, steps: Sequence[_Step], what: str) -> Measurement:
+def p99(name: str, steps: Sequence[Step], what: str) -> Measurement:
     calls, writes = 1000 * np.array([(step.seconds, step.write_seconds) for step in steps]).T
     details = {
         "steps": len(steps),

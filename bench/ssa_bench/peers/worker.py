@@ -101,7 +101,7 @@ def _write_net(problem: SimpleNamespace) -> str:
             f"{side(each.reactants)} {side(each.products)} k{i}" for i, each in reactions
         ],
     }
-    with Path("model.net").open("w") as file:
+    with Path("model.net").open("w", encoding="utf-8") as file:
         for title, rows in blocks.items():
             numbered = (f"{number} {row}" for number, row in enumerate(rows, 1))
             print(f"begin {title}", *numbered, f"end {title}", sep="\n", file=file)

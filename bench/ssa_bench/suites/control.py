@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ssa_bench.bench import Bench
-from ssa_bench.control import quality, speed
+from ssa_bench.control import beside, quality, speed
 from ssa_bench.control.scenarios import BALANCING, BRINK, TRACKING
 from ssa_bench.results import Result
 
@@ -14,6 +14,8 @@ def suite(bench: Bench) -> Iterator[Result]:
     yield from bench.step("control.speed.cuda.under_load", speed.under_load, bench, "cuda")
     yield from bench.step("control.speed.cpu.one_cell", speed.one_cell, bench)
     yield from bench.step("control.speed.cpu.under_load", speed.under_load, bench, "cpu")
+    for load in beside.LOADS:
+        yield from bench.step(f"control.beside.{load}", beside.measure, bench, load)
     yield from bench.step("control.quality.tracking", quality.tracking, bench, TRACKING)
     yield from bench.step("control.quality.balancing", quality.holding, bench, BALANCING)
     yield from bench.step("control.quality.brink", quality.holding, bench, BRINK)
