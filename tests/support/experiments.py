@@ -35,9 +35,10 @@ def experiment(ssa, tmp_path):
     """Opens experiments on the shared daemon, given a spec's text, and deletes them afterwards."""
     names = []
 
-    def start(text=CONTROL, name=None, **options):
+    def start(text=CONTROL, name=None, model=MODEL, **options):
         names.append(name or uuid.uuid4().hex)
-        return ssa.experiment(names[-1], write_spec(tmp_path, text), **{"seed": 1} | options)
+        spec = write_spec(tmp_path, text, model)
+        return ssa.experiment(names[-1], spec, **{"seed": 1} | options)
 
     yield start
     for name in names:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ssa_kernels.control.frames import Frame
 from ssa_kernels.control.spec import ControlSpec, Distribution, Input, Measure, Prior
@@ -184,16 +185,18 @@ def check_frame(spec: ControlSpec, levers: Mapping[str, Input], frame: Frame) ->
             _check_plans(name, levers[name], plans, cells, spec.horizon or 0)
 
 
+def allows(lever: Input, values: Floats) -> NDArray[np.bool_]:
+    if lever.range:
+        return (lever.range[0] <= values) & (values <= lever.range[1])
+    return np.isin(values, lever.choices)
+
+
 def _check_plans(name: str, lever: Input, plans: Floats, cells: int, horizon: int) -> None:
     rows, count, periods = plans.shape
     require(rows == 1 or (rows == cells and not lever.shared), f"{name} has plans for {rows} cells")
     require(periods == horizon, f"the plans of {name} have {periods} periods, not {horizon}")
     check_count("the number of plans", count, 1, MAX_PLANS)
-    is_allowed = (
-        (lever.range[0] <= plans) & (plans <= lever.range[1])
-        if lever.range
-        else np.isin(plans, lever.choices)
-    )
+    is_allowed = allows(lever, plans)
     if not is_allowed.all():
         raise RequestError(
             f"a plan gives {name} the value {plans[~is_allowed][0]:g}, which it cannot take"

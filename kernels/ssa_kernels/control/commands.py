@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 
 from ssa_kernels.ensemble import Schedule
 
@@ -31,6 +31,10 @@ def with_applied(commands: Commands, since: float, applied: float | Schedule | N
         )
     kept = commands[: max(1, bisect_left(commands, (min(since, applied.times[0]),)))]
     return (*kept, *zip(applied.times.tolist(), applied.values.tolist(), strict=True))
+
+
+def value_at(commands: Commands, delay: float, time: float) -> float:
+    return commands[bisect_right(commands, time, key=lambda command: command[0] + delay) - 1][1]
 
 
 def still_acting(commands: Commands, delay: float, time: float) -> Commands:

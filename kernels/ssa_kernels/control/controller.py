@@ -14,12 +14,14 @@ from ssa_kernels.control.checks import check_frame, require
 from ssa_kernels.control.clouds import CloudPool
 from ssa_kernels.control.commands import constant
 from ssa_kernels.control.filtering import Filter
+from ssa_kernels.control.footprint import step_bytes
 from ssa_kernels.control.frames import FilterStatus, Frame, PlanStatus, StepResult, Work
 from ssa_kernels.control.planning import bare_decision, check_plan_memory, plan, stage_count
 from ssa_kernels.control.rollouts import Allowance, Rollouts
 from ssa_kernels.control.roster import Roster
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.stages import Effort, Engine, Script, ScriptRunner
+from ssa_kernels.control.times import check_times
 from ssa_kernels.ensemble import Floats
 
 CONTROL_TASK = '#include "control_task.h"\n'
@@ -31,6 +33,7 @@ class CellInfo(NamedTuple):
     steps: int
     log_likelihood: float
     status: FilterStatus
+    readings_set_aside: int = 0
 
 
 class Controller:
@@ -51,6 +54,15 @@ class Controller:
         shared = (name for name, each in setup.spec.inputs.items() if each.shared)
         self.state = stored.State({name: constant(setup.safe_values[name]) for name in shared})
 
+    def check_new(self, frame: Frame) -> None:
+        """What only a new frame must pass: a logged one has happened, whatever its times."""
+        self._check(frame)
+        check_times(self.state, frame, self.engine.setup.longest_pause)
+
+    def step_bytes(self, frame: Frame) -> int:
+        """The most that the step of a checked frame will hold, besides the clouds."""
+        return step_bytes(self.engine, self.state, frame)
+
     def begin(
         self,
         frame: Frame,
@@ -66,18 +78,25 @@ class Controller:
         without planning, give its plan as `decided`.
         """
         setup = self.engine.setup
-        check_frame(setup.spec, setup.levers, frame)
+        self._check(frame)
         allowance = Allowance(work=work)
+        if frame.target is not None and work is None:
+            allowance = Allowance(plan_until, math.ceil(effort * stage_count(setup, frame)))
+        return Step(self, frame, allowance, decided)
+
+    def _check(self, frame: Frame) -> None:
+        setup = self.engine.setup
+        check_frame(setup.spec, setup.levers, frame)
         if frame.target is not None:
             check_plan_memory(setup, frame)
-            if work is None:
-                allowance = Allowance(plan_until, math.ceil(effort * stage_count(setup, frame)))
-        return Step(self, frame, allowance, decided)
 
     @property
     def cells(self) -> Mapping[str, CellInfo]:
         cells = self.state.cells.items()
-        return {name: CellInfo(c.time, c.steps, c.log_likelihood, c.status) for name, c in cells}
+        return {
+            name: CellInfo(c.time, c.steps, c.log_likelihood, c.status, c.readings_set_aside)
+            for name, c in cells
+        }
 
     @property
     def size(self) -> int:
@@ -126,6 +145,7 @@ class Step(ScriptRunner):
     ) -> Script[None]:
         engine, effort = self._controller.engine, Effort()
         setup = engine.setup
+        yield from roster.enter()
         filters = Filter(engine, effort, roster, frame)
         estimate = yield from filters.run()
         decision, work, plans = None, Work(0, False), None
@@ -139,7 +159,7 @@ class Step(ScriptRunner):
         error = None
         if setup.tracked_row is not None:
             error = roster.tracking_error(filters.described[:, setup.tracked_row, 0])
-        self._next_state = roster.next_state(filters.clouds, estimate, plans)
+        self._next_state = yield from roster.next_state(filters.clouds, estimate, plans)
         self.result = StepResult(
             estimate, decision, work, effort.events, effort.trajectories, error
         )

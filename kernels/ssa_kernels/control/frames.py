@@ -56,9 +56,9 @@ class FilterStatus(IntEnum):
     COLLAPSED = 1
     """No particle explains the reading, which was set aside as a possible glitch."""
     RECOVERED = 2
-    """It collapsed again, or at the first step, and the particles were moved to the reading."""
+    """The reading was believed after all, and the particles were moved to it."""
     RESTARTED = 3
-    """Every particle failed or passed `max_events`, so the cell started anew from the priors."""
+    """Every particle failed, or the cell's last time was wrong: it began anew from the priors."""
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from ssa_kernels.control.checks import MAX_PLAN_VALUES, check_count
+from ssa_kernels.control.checks import MAX_PLAN_VALUES, allows, check_count
 from ssa_kernels.control.frames import Decision, Frame, PlanStatus, Work
 from ssa_kernels.control.rollouts import (
     Candidates,
     OutOfStagesError,
     Rollouts,
     mean_and_error,
-    pooled,
 )
 from ssa_kernels.control.roster import Roster
-from ssa_kernels.control.search import PROBES, LeverSearch, heat_sizes
+from ssa_kernels.control.search import LeverSearch, heat_sizes
 from ssa_kernels.control.setup import ControlSetup
-from ssa_kernels.control.stages import Script
+from ssa_kernels.control.spec import PROBES
+from ssa_kernels.control.stages import Script, in_turn
+from ssa_kernels.control.wishes import idle_periods, pooled
 from ssa_kernels.ensemble import Floats
 
 
@@ -70,30 +72,52 @@ def bare_decision(setup: ControlSetup, plans: Floats, status: PlanStatus) -> Dec
 def plan(rollouts: Rollouts, roster: Roster, frame: Frame) -> Script[tuple[Decision, Work]]:
     setup = rollouts.engine.setup
     scores = None
-    try:
+    yield from rollouts.prepare()
+    with suppress(OutOfStagesError):
         if frame.plans:
             scores = yield from _score(rollouts, frame)
         else:
             yield from _search(rollouts, roster)
-    except OutOfStagesError:
-        if not rollouts.stages:
-            return bare_decision(
-                setup, roster.remaining_plans(then_safe=True), PlanStatus.FALLBACK
-            ), Work(0, False)
+    yield from _make_safe(rollouts, roster, is_given=bool(frame.plans))
+    if not rollouts.stages:
+        return bare_decision(setup, rollouts.plans, PlanStatus.FALLBACK), Work(0, False)
 
     forecast = yield from rollouts.forecast()
     is_complete = forecast and rollouts.stages == stage_count(setup, frame)
-    decision = bare_decision(
-        setup, rollouts.plans, PlanStatus.COMPLETE if is_complete else PlanStatus.CUT_SHORT
-    )
+    status = PlanStatus.COMPLETE if is_complete else PlanStatus.CUT_SHORT
+    decision = bare_decision(setup, rollouts.plans, status)
     if forecast:
         sums, decision.forecast[:] = forecast
         decision.cost[:], decision.cost_error[:] = mean_and_error(
             sums, setup.spec.search.forecast_trajectories
         )
+    statuses = np.array([status, PlanStatus.CUT_SHORT, PlanStatus.FALLBACK])
+    chosen = np.where(rollouts.is_failing, 2, np.isinf(decision.cost))
+    decision = replace(decision, status=statuses[chosen].tolist())
     if scores:
         decision = replace(decision, plan_costs=scores[0], plan_cost_errors=scores[1])
     return decision, Work(rollouts.stages, forecast is not None)
+
+
+def _make_safe(rollouts: Rollouts, roster: Roster, *, is_given: bool) -> Script[None]:
+    """Falls back where no plan was scored, and rests the inputs that can serve no wish."""
+    setup = rollouts.engine.setup
+    is_failing = rollouts.is_failing | (not rollouts.stages)
+    is_undecided = is_failing.any() and is_failing[rollouts.has_wish].all()
+    falls_back = np.where(setup.is_shared, is_undecided, is_failing[:, None])[..., None]
+    is_idle = idle_periods(setup, rollouts.weights > 0)
+    if is_given:  # the caller's own plans stand as they are
+        is_idle &= falls_back
+
+    def fall_back(part: slice) -> None:
+        rest = roster.remaining_plans(part, then_safe=True)
+        for index, lever in enumerate(setup.levers.values()):
+            # A plan from an older log may hold a default that the spec does not allow.
+            rest[:, index][~allows(lever, rest[:, index])] = setup.safe_levers[index]
+        np.copyto(rollouts.plans[part], rest, where=falls_back[part])
+
+    yield from in_turn(fall_back, rollouts.cells * int(falls_back.any()), roster.cells_at_once)
+    np.copyto(rollouts.plans, setup.safe_levers, where=is_idle)
 
 
 def _search(rollouts: Rollouts, roster: Roster) -> Script[None]:
@@ -129,9 +153,19 @@ def _score(rollouts: Rollouts, frame: Frame) -> Script[tuple[Floats, Floats]]:
     length = max(setup.spec.search.trajectories, setup.spec.search.forecast_trajectories)
     rollouts.check_allowance(count * length)
     buffer = rollouts.engine.resident.device.upload(plans.tobytes())
-    candidates = Candidates(buffer, groups, count, range(len(setup.levers)))
+    candidates = Candidates.held_in(
+        buffer, (groups, count, plans[0, 0].size), range(len(setup.levers))
+    )
     sums = yield from rollouts.costs(candidates, np.arange(count)[None], length)
     means, errors = mean_and_error(sums, length)
-    best = (pooled(means) if True in _lever_sets(setup) else means).argmin(axis=1)
+    is_shared = bool(setup.is_shared.any())
+    voters = rollouts.judge(np.isinf(means), is_shared=is_shared)
+    best = (pooled(means, voters) if is_shared else means).argmin(axis=1)
+    has_wish = rollouts.has_wish.any(keepdims=True) if is_shared else rollouts.has_wish
+    if not np.all(has_wish):
+        distances = (
+            np.abs(plans - setup.safe_levers).reshape(groups, count, -1).cumsum(axis=2)[..., -1]
+        )
+        best = np.where(has_wish, best, distances.argmin(axis=1))
     rollouts.plans[:] = plans[np.arange(groups), best]
     return means, errors

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from numpy.typing import NDArray
 from ssa_kernels.control.clouds import Cloud
 from ssa_kernels.control.frames import Frame, Work
 from ssa_kernels.control.roster import Roster
-from ssa_kernels.control.stages import Effort, Engine, Script, Stage
+from ssa_kernels.control.stages import PAUSE, Effort, Engine, Script, Stage, in_turn, parts
+from ssa_kernels.control.wishes import Flags, voters
 from ssa_kernels.device import Buffer, Zeros
 from ssa_kernels.ensemble import Floats
 from ssa_kernels.packing import Table, doubles, integers
@@ -35,10 +37,20 @@ class OutOfStagesError(Exception):
 class Candidates:
     """On the device: [1 or cell, candidate, varied lever, horizon]."""
 
-    buffer: Buffer
+    address: Callable[[slice], int]
+    """Of those of a block's first cell. The next block's may take their place."""
     groups: int
     count: int
     varied: Sequence[int]
+
+    @classmethod
+    def held_in(
+        cls, buffer: Buffer, shape: tuple[int, int, int], varied: Sequence[int]
+    ) -> Candidates:
+        """`shape` is the groups, their candidates, and a candidate's values."""
+        groups, count, size = shape
+        stride = 8 * count * size * (groups > 1)
+        return cls(lambda block: buffer.address + block.start * stride, groups, count, varied)
 
 
 class Allowance(NamedTuple):
@@ -66,13 +78,18 @@ class Rollouts:
         self._effort = effort
         self._allowance = allowance
         self._nudge = 0.0 if frame.plans else _NUDGE  # costs that are reported never have it
-        self.plans = roster.remaining_plans(then_safe=False)
+        self._roster = roster
+        self._clouds = clouds
+        self.plans = np.empty((self.cells, len(setup.levers), setup.horizon))
         """[cell, lever, horizon]: the best so far."""
-        self.previous = roster.latest_values()
+        self.previous = np.empty(self.plans.shape[:2])
         targets = np.broadcast_to(frame.target, (self.cells, setup.horizon))
         is_wanted = ~np.isnan(targets)
         self.targets = np.where(is_wanted, targets, 0.0)
         self.weights = is_wanted / np.maximum(is_wanted.sum(axis=1, keepdims=True), 1)
+        self.has_wish: Flags = np.logical_or.reduce(is_wanted, axis=1)
+        self.is_failing = np.zeros(self.cells, bool)
+        """The cells whose costs could rank no plan in the latest stage."""
         moves = [
             (frame.time + period * setup.period + lever.delay, index, period)
             for index, lever in enumerate(setup.levers.values())
@@ -82,12 +99,34 @@ class Rollouts:
             "mode": _PLAN,
             "times": doubles(frame.time + setup.period * np.arange(1, setup.horizon + 1)),
             "moves": doubles([*sorted(moves), (math.inf, 0, 0)]),
-            "previous": doubles(self.previous),
-            "targets": doubles(np.stack([self.targets, self.weights], axis=2)),
-            **roster.task_fields(
-                range(self.cells), clouds, [frame.time] * self.cells, planning=True
-            ),
         }
+        self._blocks: list[tuple[slice, dict[str, Table]]] = []
+
+    def prepare(self) -> Script[None]:
+        roster = self._roster
+
+        def recall(part: slice) -> None:
+            self.plans[part] = roster.remaining_plans(part, then_safe=False)
+            self.previous[part] = roster.latest_values(part)
+
+        yield from in_turn(recall, self.cells, roster.cells_at_once)
+        for block in parts(self.cells, self.engine.block_cells):
+            cells = range(block.start, block.stop)
+            tables = yield from roster.task_fields(cells, self._clouds, planning=True)
+            tables["previous"] = doubles(self.previous[block])
+            tables["targets"] = doubles(np.stack([self.targets[block], self.weights[block]], 2))
+            self._blocks.append((block, tables))
+            if block.stop < self.cells:
+                yield PAUSE
+
+    def judge(self, has_failed: Flags, *, is_shared: bool) -> Flags:
+        """Notes which cells fail, given [cell, plan]. Returns those that choose a shared plan."""
+        self.is_failing = np.logical_and.reduce(has_failed, axis=1)
+        if not is_shared:
+            return self.has_wish
+        chosen = voters(self.has_wish, has_failed)
+        self.is_failing |= self.has_wish & ~chosen
+        return chosen
 
     @property
     def stage_number(self) -> int:
@@ -108,22 +147,29 @@ class Rollouts:
         self, candidates: Candidates, entrants: NDArray[np.int64], length: int
     ) -> Script[Floats]:
         """[cell, entrant, sum and sum of squares]. `entrants` is [1 or cell, entrant]."""
-        sums = np.empty((self.cells * entrants.shape[1], 2))
+        count = entrants.shape[1]
+        sums = np.empty((self.cells * count, 2))
 
-        def collect(workspace: Workspace, part: range) -> None:
-            sums[part.start : part.stop] = self._sum_costs(workspace, len(part), length)
+        def collect(block: slice, address: int, workspace: Workspace, part: range) -> None:
+            first = block.start * count + part.start
+            sums[first : first + len(part)] = self._sum_costs(workspace, len(part), length)
 
         yield from self._search_stage(candidates, entrants, length, collect, is_probe=False)
         return sums.reshape(self.cells, -1, 2)
 
     def probe(
-        self, candidates: Candidates, collect: Callable[[Workspace, range], None]
+        self, candidates: Candidates, collect: Callable[[Workspace, slice, int], None]
     ) -> Script[None]:
-        """One trajectory for each candidate, with its signals. `collect` gets ranges of cells."""
-        count = candidates.count
+        """One trajectory for each candidate, with its signals.
 
-        def collect_cells(workspace: Workspace, part: range) -> None:
-            collect(workspace, range(part.start // count, part.stop // count))
+        `collect` gets some of the cells, and the address of the first one's candidates.
+        """
+        count, stride = candidates.count, self._cell_stride(candidates)
+
+        def collect_cells(block: slice, address: int, workspace: Workspace, part: range) -> None:
+            first, end = part.start // count, part.stop // count
+            cells = slice(block.start + first, block.start + end)
+            collect(workspace, cells, address + 8 * first * stride)
 
         yield from self._search_stage(
             candidates, np.arange(count)[None], 1, collect_cells, is_probe=True
@@ -138,73 +184,78 @@ class Rollouts:
         sums = np.empty((self.cells, 2))
         quantiles = np.empty((self.cells, horizon, len(setup.spec.quantiles)))
 
-        def collect(workspace: Workspace, part: range) -> None:
-            sums[part.start : part.stop] = self._sum_costs(workspace, len(part), length)
+        def collect(block: slice, workspace: Workspace, part: range) -> None:
+            cells = slice(block.start + part.start, block.start + part.stop)
+            sums[cells] = self._sum_costs(workspace, len(part), length)
             starts = length * np.arange(len(part))[:, None] + workspace.stride * np.arange(
                 1, horizon + 1
             )
-            quantiles[part.start : part.stop] = self.engine.describe(
-                workspace.results + 8 * starts, length
-            )[..., 2:]
+            quantiles[cells] = self.engine.describe(workspace.results + 8 * starts, length)[..., 2:]
 
-        fields = self._stage_fields((), np.zeros((1, 1), np.int64)) | {
-            "stage": _FORECAST_STAGE,
-            "draws": length,
-            "keeps_signals": True,
-        }
-        stage = Stage(
-            self.engine,
-            self._effort,
-            self.cells,
-            length,
-            1 + horizon,
-            fields,
-            self._allowance.until,
-        )
-        if not (yield from stage.run(collect)):
-            return None
+        fields = {"stage": _FORECAST_STAGE, "draws": length, "keeps_signals": True}
+        only = np.zeros((1, 1), np.int64)
+        for block, tables in self._blocks:
+            stage = self._stage(block, (), only, length, 1 + horizon, {**fields, **tables})
+            if not (yield from stage.run(partial(collect, block))):
+                return None
         quantiles[np.isinf(sums[:, 0])] = np.nan
         return sums, quantiles
+
+    def _cell_stride(self, candidates: Candidates) -> int:
+        size = len(candidates.varied) * self.engine.setup.horizon
+        return candidates.count * size * (candidates.groups > 1)
 
     def _search_stage(
         self,
         candidates: Candidates,
         entrants: NDArray[np.int64],
         length: int,
-        collect: Callable[[Workspace, range], None],
+        collect: Callable[[slice, int, Workspace, range], None],
         *,
         is_probe: bool,
     ) -> Script[None]:
         engine, count = self.engine, entrants.shape[1]
-        size = len(candidates.varied) * engine.setup.horizon
-        fields = self._stage_fields(candidates.varied, entrants) | {
-            "stage": self.stage_number,
-            "candidates": candidates.buffer.address,
-            "candidate_stride": size,
-            "cell_stride": candidates.count * size * (candidates.groups > 1),
-            "draws": count if is_probe else length,
-            "keeps_signals": is_probe,
-            "nudge": self._nudge,
-        }
         rows = 1 + engine.setup.horizon * is_probe
-        stage = Stage(
-            engine, self._effort, self.cells * count, length, rows, fields, self._allowance.until
-        )
         began = time.monotonic()
-        if not (yield from stage.run(collect, count if is_probe else 1)):
-            raise OutOfStagesError
+        for block, tables in self._blocks:
+            address = candidates.address(block)
+            fields: dict[str, float | Table] = {
+                "stage": self.stage_number,
+                "candidates": address,
+                "candidate_stride": len(candidates.varied) * engine.setup.horizon,
+                "cell_stride": self._cell_stride(candidates),
+                "draws": count if is_probe else length,
+                "keeps_signals": is_probe,
+                "nudge": self._nudge,
+                **tables,
+            }
+            stage = self._stage(block, candidates.varied, entrants, length, rows, fields)
+            together = count if is_probe else 1
+            if not (yield from stage.run(partial(collect, block, address), together)):
+                raise OutOfStagesError
         engine.seconds_per_rollout = (time.monotonic() - began) / (self.cells * count * length)
         self.stages += 1
 
-    def _stage_fields(
-        self, varied: Sequence[int], entrants: NDArray[np.int64]
-    ) -> dict[str, float | Table]:
-        return self._fields | {
+    def _stage(
+        self,
+        block: slice,
+        varied: Sequence[int],
+        entrants: NDArray[np.int64],
+        length: int,
+        rows: int,
+        more: Mapping[str, float | Table],
+    ) -> Stage:
+        entrants = np.broadcast_to(entrants, (self.cells, entrants.shape[1]))[block]
+        fields: dict[str, float | Table] = {
+            **self._fields,
             "levers": doubles(self.engine.setup.lever_rows(varied)),
-            "incumbents": doubles(self.plans),
-            "entrants": integers(np.broadcast_to(entrants, (self.cells, entrants.shape[1]))),
+            "incumbents": doubles(self.plans[block]),
+            "entrants": integers(entrants),
             "entrants_per_cell": entrants.shape[1],
+            **more,
         }
+        until = self._allowance.until
+        return Stage(self.engine, self._effort, entrants.size, length, rows, fields, until)
 
     def _sum_costs(self, workspace: Workspace, scenarios: int, length: int) -> Floats:
         sums = Zeros((scenarios, 2), np.float64)
@@ -219,9 +270,3 @@ def mean_and_error(sums: Floats, count: int) -> tuple[Floats, Floats]:
     with np.errstate(invalid="ignore", over="ignore"):
         variance = np.maximum(sums[..., 1] / count - mean * mean, 0) / (count - 1)
     return mean, np.where(np.isnan(variance), np.nan, np.sqrt(variance))
-
-
-def pooled(values: Floats) -> Floats:
-    """The mean over cells, summed in order: `mean` adds in an order that varies by platform."""
-    total: Floats = np.cumsum(values, axis=0)[-1:]
-    return total / len(values)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import hashlib
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ssa_kernels.control.checks import require
 from ssa_kernels.control.clouds import Cloud
@@ -16,42 +18,62 @@ from ssa_kernels.control.commands import (
     Commands,
     constant,
     still_acting,
+    value_at,
     with_applied,
     with_command,
 )
 from ssa_kernels.control.frames import Estimate, FilterStatus, Frame
 from ssa_kernels.control.setup import ControlSetup
+from ssa_kernels.control.stages import Script, in_turn
 from ssa_kernels.control.state import Cell, Plan, State
-from ssa_kernels.ensemble import Floats
+from ssa_kernels.control.times import recent_times
+from ssa_kernels.ensemble import Floats, Schedule
 from ssa_kernels.packing import Table, doubles
 
 _TIME = itemgetter(0)
 _CELL = np.dtype("u8,u8,f8,i8")
 """As in native/control_task.h."""
+_CELLS_AT_ONCE = 256
+_COMMANDS_AT_ONCE = 8192
 
 
 class Roster:
     def __init__(self, setup: ControlSetup, state: State, frame: Frame, seed: int) -> None:
         self._setup = setup
-        self._state = state
         self._frame = frame
         self._seed = seed
+        if self._is_far_ahead(state.shared_since):
+            held = _last_held(state.shared_commands)
+            state = replace(state, shared_commands=held, shared_since=-math.inf, shared_plan=None)
+        self._state = state
         self._shared = {
             name: with_applied(commands, state.shared_since, frame.applied.get(name, [None])[0])
             for name, commands in state.shared_commands.items()
         }
-        self._is_shared = np.array([lever.shared for lever in setup.levers.values()])
-        self._safe = np.array([[setup.safe_values[name]] for name in setup.levers])
         for child in frame.parents.keys() - set(frame.cells):
             require(False, f"the cell {child!r} has a parent, but is not in this step")
-        self.cells = [self._entering(index, name) for index, name in enumerate(frame.cells)]
-        self.keys = np.array(
-            [
-                self._key(name, cell.steps)
-                for name, cell in zip(frame.cells, self.cells, strict=True)
-            ],
-            np.uint64,
+        commands = 1 + sum(
+            max((len(each.times) for each in entries if isinstance(each, Schedule)), default=0)
+            for entries in frame.applied.values()
         )
+        self.cells_at_once = min(_CELLS_AT_ONCE, 1 + _COMMANDS_AT_ONCE // commands)
+        """For a few milliseconds of Python."""
+        self.cells: list[Cell] = []
+        self.keys = np.zeros(len(frame.cells), np.uint64)
+        self.restarted: list[int] = []
+        """The cells whose last time must have been wrong."""
+
+    def enter(self) -> Script[None]:
+        """Fills `cells` and `keys`."""
+
+        def enter_cells(part: slice) -> None:
+            names = self._frame.cells[part]
+            cells = [self._entering(index, name) for index, name in enumerate(names, part.start)]
+            keys = [self._key(name, cell.steps) for name, cell in zip(names, cells, strict=True)]
+            self.keys[part] = np.array(keys, np.uint64)
+            self.cells += cells
+
+        yield from in_turn(enter_cells, len(self.keys), self.cells_at_once)
 
     @property
     def shared_key(self) -> int:
@@ -60,41 +82,49 @@ class Roster:
     def task_fields(
         self,
         indices: Sequence[int],
-        clouds: Sequence[Cloud | None],
-        starts: Sequence[float],
+        clouds: Sequence[Cloud | None] | None,
         *,
         planning: bool = False,
-    ) -> dict[str, Table]:
-        """The chosen cells, with their inputs from the start on. A plan replaces later commands."""
-        rows: list[tuple[float, float, int]] = []
-        cells = []
-        inputs, slots, now = self._setup.spec.inputs, self._setup.input_slots, self._frame.time
-        keys = self.keys.tolist()
-        for index, cloud, start in zip(indices, clouds, starts, strict=True):
-            cells.append((cloud.address if cloud else 0, keys[index], start, len(rows)))
-            changes = [
-                (time + inputs[name].delay, value, slots[name])
-                for name, commands in (self.cells[index].commands | self._shared).items()
-                for time, value in still_acting(commands, inputs[name].delay, start)
-                if time < now or not (planning and name in self._setup.levers)
-            ]
-            rows += sorted(changes, key=_TIME) if len(inputs) > 1 else changes
-            rows.append((math.inf, 0, 0))
-        return {"cells": Table(cells, _CELL), "inputs": doubles(rows)}
+    ) -> Script[dict[str, Table]]:
+        """The chosen cells, with their inputs from the start on. A plan replaces later commands.
 
-    def latest_values(self) -> Floats:
+        Each starts at the frame's time from its place in `clouds`, or else from its last step.
+        """
+        tables = [np.empty((0, 3))]
+        cells: list[tuple[int, int, float, int]] = []
+        rows_before = 0
+
+        def add_cells(part: slice) -> None:
+            nonlocal rows_before
+            rows: list[tuple[float, float, int]] = []
+            for index in indices[part]:
+                cell = self.cells[index]
+                cloud = cell.cloud if clouds is None else clouds[index]
+                start = cell.time if clouds is None else self._frame.time
+                seen: Sequence[float] = ()
+                if cloud and self._setup.program.events:
+                    seen = self._seen_before(cell) if clouds is None else self._seen_now(cell)
+                address = cloud.address if cloud else 0
+                cells.append((address, self.keys.item(index), start, rows_before + len(rows)))
+                rows += self._input_rows(cell, start, seen, planning)
+            rows_before += len(rows)
+            tables.append(np.array(rows))
+
+        yield from in_turn(add_cells, len(indices), self.cells_at_once)
+        return {"cells": Table(cells, _CELL), "inputs": doubles(np.concatenate(tables))}
+
+    def latest_values(self, part: slice) -> Floats:
         """[cell, lever]: what a plan's first period would replace."""
         names = self._setup.levers
-        commands = (cell.commands | self._shared for cell in self.cells)
+        commands = (cell.commands | self._shared for cell in self.cells[part])
         return np.array([[each[name][-1][1] for name in names] for each in commands])
 
-    def remaining_plans(self, *, then_safe: bool) -> Floats:
+    def remaining_plans(self, part: slice, *, then_safe: bool) -> Floats:
         """[cell, lever, horizon]: the rest of each plan, then the safe input or its last value."""
         setup = self._setup
-        unplanned = Plan(self._frame.time, np.repeat(self._safe, setup.horizon, axis=1))
-        plans = [cell.plan or unplanned for cell in self.cells] + [
-            self._state.shared_plan or unplanned
-        ]
+        unplanned = Plan(self._frame.time, np.repeat(setup.safe_levers, setup.horizon, axis=1))
+        plans = [cell.plan or unplanned for cell in self.cells[part]]
+        plans.append(self._state.shared_plan or unplanned)
         values = np.array([plan.values for plan in plans])
         elapsed = (self._frame.time - np.array([plan.time for plan in plans])) / setup.period
         periods = np.clip(np.floor(elapsed + 0.5), 0, setup.horizon).astype(int)[
@@ -102,11 +132,12 @@ class Roster:
         ] + np.arange(setup.horizon)
         shifted = np.take_along_axis(values, np.minimum(periods, setup.horizon - 1), axis=2)
         if then_safe:
-            shifted = np.where(periods < setup.horizon, shifted, self._safe)
-        return np.where(self._is_shared[:, None], shifted[-1], shifted[:-1])
+            shifted = np.where(periods < setup.horizon, shifted, setup.safe_levers)
+        return np.where(setup.is_shared[:, None], shifted[-1], shifted[:-1])
 
     def tracking_error(self, signals: Floats) -> float | None:
-        times, values = np.array([cell.wanted for cell in self.cells]).reshape(-1, 2).T
+        times = np.array([cell.wanted[0] for cell in self.cells])
+        values = np.array([cell.wanted[1] for cell in self.cells])
         misses = (signals - values)[np.abs(times - self._frame.time) <= self._setup.period / 2]
         misses = misses[np.isfinite(misses)]
         return (
@@ -115,56 +146,114 @@ class Roster:
 
     def next_state(
         self, clouds: Sequence[Cloud], estimate: Estimate, plans: Floats | None
-    ) -> State:
-        frame, old, inputs = self._frame, self._state, self._setup.spec.inputs
-        state = State(self._shared, old.shared_since, old.shared_plan, dict(old.cells))
-        count = len(self.cells)
-        actions: list[dict[str, float]] = [{}] * count
-        kept_plans = [cell.plan for cell in self.cells]
-        wanted = [cell.wanted for cell in self.cells]
-        if plans is not None and frame.target is not None:
-            actions = [
-                dict(zip(self._setup.levers, row, strict=True)) for row in plans[:, :, 0].tolist()
-            ]
-            due = frame.time + self._setup.period
-            wanted = [(due, value) for value in np.broadcast_to(frame.target[:, 0], count).tolist()]
-            # A plan that is only the rest of the last one keeps that one's clock.
-            is_new = (plans != self.remaining_plans(then_safe=True)).any(axis=2)
-            for index in np.flatnonzero(is_new.any(axis=1)).tolist():
-                kept_plans[index] = Plan(frame.time, plans[index].copy())
-            if self._shared and (is_new[0, self._is_shared].any() or not old.shared_plan):
-                state.shared_plan = Plan(frame.time, plans[0].copy())
-            state.shared_commands = {
-                n: self._acted(c, actions[0].get(n)) for n, c in self._shared.items()
-            }
+    ) -> Script[State]:
+        frame, old, setup = self._frame, self._state, self._setup
+        times = (*(each for each in recent_times(old) if each != frame.time), frame.time)[-2:]
+        state = replace(
+            old, shared_commands=self._shared, cells=dict(old.cells), recent_times=times
+        )
         if plans is not None or not old.shared_plan:
             state.shared_since = frame.time
-
-        totals, statuses = estimate.log_likelihood.tolist(), estimate.status.tolist()
-        for index, (name, cell) in enumerate(zip(frame.cells, self.cells, strict=True)):
-            commands = {
-                each: self._acted(
-                    still_acting(held, inputs[each].delay, frame.time), actions[index].get(each)
-                )
-                for each, held in cell.commands.items()
+        if plans is not None and self._shared:
+            if self._is_new(plans, slice(0, 1))[0, setup.is_shared].any() or not old.shared_plan:
+                state.shared_plan = Plan(frame.time, plans[0].copy())
+            actions = dict(zip(setup.levers, plans[0, :, 0].tolist(), strict=True))
+            state.shared_commands = {
+                name: self._acted(held, actions.get(name)) for name, held in self._shared.items()
             }
-            status = FilterStatus(statuses[index])
-            state.cells[name] = Cell(
-                clouds[index],
-                frame.time,
-                commands,
-                cell.steps + 1,
-                totals[index],
-                status,
-                kept_plans[index],
-                wanted[index],
-            )
+
+        def leave(part: slice) -> None:
+            cells = self._filtered(part, clouds, estimate)
+            if plans is not None:
+                cells = self._decided(part, cells, plans)
+            state.cells.update(zip(frame.cells[part], cells, strict=True))
+
+        yield from in_turn(leave, len(self.cells), self.cells_at_once)
         for name in frame.retired:
             state.cells.pop(name, None)
         return state
 
+    def _filtered(self, part: slice, clouds: Sequence[Cloud], estimate: Estimate) -> list[Cell]:
+        now, inputs = self._frame.time, self._setup.spec.inputs
+        set_aside = estimate.readings_set_aside
+        return [
+            cell._replace(
+                cloud=clouds[index],
+                time=now,
+                commands={
+                    name: still_acting(held, inputs[name].delay, now)
+                    for name, held in cell.commands.items()
+                },
+                steps=cell.steps + 1,
+                log_likelihood=estimate.log_likelihood.item(index),
+                status=FilterStatus(estimate.status.item(index)),
+                readings_set_aside=0 if set_aside is None else set_aside.item(index),
+                inputs_seen=self._seen_now(cell) if self._setup.program.events else (),
+            )
+            for index, cell in enumerate(self.cells[part], part.start)
+        ]
+
+    def _decided(self, part: slice, cells: Sequence[Cell], plans: Floats) -> list[Cell]:
+        frame, decided = self._frame, []
+        assert frame.target is not None
+        due = frame.time + self._setup.period
+        wishes = np.broadcast_to(frame.target[:, 0], len(plans))[part].tolist()
+        are_new = np.logical_or.reduce(self._is_new(plans, part), axis=1).tolist()
+        for cell, plan, is_new, wish in zip(cells, plans[part], are_new, wishes, strict=True):
+            actions = dict(zip(self._setup.levers, plan[:, 0].tolist(), strict=True))
+            commands = {n: self._acted(held, actions.get(n)) for n, held in cell.commands.items()}
+            kept = Plan(frame.time, plan.copy()) if is_new else cell.plan
+            decided.append(cell._replace(commands=commands, plan=kept, wanted=(due, wish)))
+        return decided
+
+    def _is_new(self, plans: Floats, part: slice) -> NDArray[np.bool_]:
+        """[cell, lever]. A plan that is only the rest of the last one keeps that one's clock."""
+        differs = plans[part] != self.remaining_plans(part, then_safe=True)
+        is_new: NDArray[np.bool_] = differs.any(axis=2)
+        return is_new
+
     def _acted(self, commands: Commands, action: float | None) -> Commands:
         return commands if action is None else with_command(commands, self._frame.time, action)
+
+    def _input_rows(
+        self, cell: Cell, start: float, seen: Sequence[float], planning: bool
+    ) -> list[tuple[float, float, int]]:
+        inputs, slots, now = self._setup.spec.inputs, self._setup.input_slots, self._frame.time
+        changes = [
+            (time + inputs[name].delay, value, slots[name])
+            for name, commands in (cell.commands | self._shared).items()
+            for time, value in still_acting(commands, inputs[name].delay, start)
+            if time < now or not (planning and name in self._setup.levers)
+        ]
+        if len(inputs) > 1:
+            changes.sort(key=_TIME)
+        if seen:  # triggers resume from these, so a change that the cloud has seen fires nothing
+            changes = [
+                *(
+                    (-math.inf, value, slot)
+                    for value, slot in zip(seen, slots.values(), strict=True)
+                ),
+                *((max(time, start), value, slot) for time, value, slot in changes),
+            ]
+        changes.append((math.inf, 0, 0))
+        return changes
+
+    def _seen_now(self, cell: Cell) -> tuple[float, ...]:
+        commands, inputs = cell.commands | self._shared, self._setup.spec.inputs.items()
+        return tuple(
+            value_at(commands[name], each.delay, self._frame.time) for name, each in inputs
+        )
+
+    def _seen_before(self, cell: Cell) -> tuple[float, ...]:
+        """Older snapshots do not say. Their clouds saw all but the action of their own step."""
+        commands, just_before = cell.commands | self._shared, math.nextafter(cell.time, -math.inf)
+        return cell.inputs_seen or tuple(
+            value_at(commands[name], each.delay, cell.time if each.delay else just_before)
+            for name, each in self._setup.spec.inputs.items()
+        )
+
+    def _is_far_ahead(self, time: float) -> bool:
+        return time - self._frame.time > self._setup.longest_pause
 
     def _entering(self, index: int, name: str) -> Cell:
         frame, known = self._frame, self._state.cells
@@ -174,17 +263,22 @@ class Roster:
                 frame.parents[name] in known,
                 f"the parent {frame.parents[name]!r} of {name!r} is not known",
             )
-            cell = known[frame.parents[name]]._replace(steps=0, log_likelihood=0.0)
+            parent = known[frame.parents[name]]
+            cell = parent._replace(steps=0, log_likelihood=0.0, readings_set_aside=0)
         since = cell.time if cell else -math.inf
-        if since > frame.time:
-            require(
-                False,
-                f"the time {frame.time:g} is before cell {name!r} was last seen, at {since:g}",
-            )
         if cell is None:
             own = (each for each in self._setup.spec.inputs if each not in self._shared)
             cell = Cell(
                 None, frame.time, {each: constant(self._setup.safe_values[each]) for each in own}
+            )
+        elif self._is_far_ahead(since):
+            self.restarted.append(index)
+            since, held = -math.inf, _last_held(cell.commands)
+            cell = cell._replace(cloud=None, time=frame.time, commands=held, plan=None, doubts=())
+        elif since > frame.time:
+            require(
+                False,
+                f"the time {frame.time:g} is before cell {name!r} was last seen, at {since:g}",
             )
         for each, entries in frame.applied.items():
             if each not in self._shared:
@@ -195,3 +289,7 @@ class Roster:
     def _key(self, name: str, steps: int) -> int:
         data = struct.pack("<QQd", self._seed, steps, self._frame.time + 0.0) + name.encode()
         return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little")
+
+
+def _last_held(commands: Mapping[str, Commands]) -> dict[str, Commands]:
+    return {name: constant(each[-1][1]) for name, each in commands.items()}

@@ -13,14 +13,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ssa_kernels.control.rollouts import Candidates, Rollouts, mean_and_error, pooled
-from ssa_kernels.control.stages import Script
-from ssa_kernels.device import Zeros
+from ssa_kernels.control.rollouts import Candidates, Rollouts, mean_and_error
+from ssa_kernels.control.spec import PROBES
+from ssa_kernels.control.stages import Script, side_by_side
+from ssa_kernels.control.wishes import pooled
+from ssa_kernels.device import Buffer, Zeros
 from ssa_kernels.ensemble import Floats
 from ssa_kernels.packing import Layout, doubles
 from ssa_kernels.workspace import Workspace
-
-PROBES = 256
 
 _SPACE = Layout("candidates.h", "Space")
 _QUICK_PROBES = 48
@@ -55,6 +55,8 @@ class LeverSearch:
         self._space = engine.resident.device.place(_SPACE, packed)
         self._correlations = np.zeros((self._groups, self._size, 2))
         self._rounds = 0
+        self._is_shared = bool(engine.setup.is_shared[varied[0]])
+        self._voters = rollouts.has_wish
 
     def run_round(self) -> Script[None]:
         earlier = leaders = self._rollouts.plans[: self._groups, self._varied]
@@ -72,27 +74,65 @@ class LeverSearch:
         self._rollouts.plans[:, self._varied] = plans
 
     def _of_groups(self, values: Floats) -> Floats:
-        return values if self._groups == len(values) else pooled(values)
+        return pooled(values, self._voters) if self._is_shared else values
 
-    def _candidates(self, count: int) -> Candidates:
-        buffer = self._engine.resident.device.allocate(8 * self._groups * count * self._size)
-        return Candidates(buffer, self._groups, count, self._varied)
+    def _allocate(self, plans: int) -> Buffer:
+        return self._engine.resident.device.allocate(8 * plans * self._size)
 
     def _propose(self, plans: Floats, tries: int) -> Script[Floats]:
+        self._rollouts.check_allowance(tries)
+        means, correlations = yield from self._probe(plans, tries)
+        rollouts, horizon, size = self._rollouts, self._horizon, self._size
+        self._voters = rollouts.judge(np.isnan(means[:, :1]), is_shared=self._is_shared)
+        self._correlations += self._of_groups(correlations)
+        band = self._engine.setup.band
+        # Against the penalties, missing by the width of a band counts as leaving it.
+        weights = rollouts.weights * (0.25 / (band * band) if band else 1.0)
+        model = (
+            self._of_groups(weights),
+            self._of_groups(rollouts.previous[:, self._varied]),
+            self._misses(means[:, :horizon] - rollouts.targets),
+        )
+        mean_plans, improved = self._of_groups(means[:, horizon:]), np.empty_like(plans)
+
+        def improve(part: slice) -> None:
+            groups = part.stop - part.start
+            products, squares = np.moveaxis(self._correlations[part], 2, 0)
+            responses = products / np.where(squares > 0, squares, np.inf)
+            given = plans[part], mean_plans[part], responses, *(each[part] for each in model)
+            results = Zeros((groups, horizon), np.float64), Zeros(plans[part].shape, np.float64)
+            improved[part] = self._engine.call(
+                "improve_plans", groups, self._space.struct, groups, *given, *results
+            )[1]
+
+        yield from side_by_side(improve, self._groups, self._engine.at_once(8 * size * horizon))
+        return improved
+
+    def _misses(self, misses: Floats) -> Floats:
+        """Where the cells of a group wish for different periods, only the wishes count."""
+        weights = self._rollouts.weights
+        if not self._is_shared or (weights[self._voters] == weights[self._voters][:1]).all():
+            return self._of_groups(misses)
+        total = self._of_groups(weights)
+        return self._of_groups(weights * misses) / np.where(total > 0, total, np.inf)
+
+    def _probe(self, plans: Floats, tries: int) -> Script[tuple[Floats, Floats]]:
+        """Each cell's means and correlations, as native/response.h has them."""
         rollouts, call, space = self._rollouts, self._engine.call, self._space.struct
-        groups, horizon, size = self._groups, self._horizon, self._size
-        rollouts.check_allowance(tries)
-        probes = self._candidates(tries)
+        groups, size = self._groups, self._size
+        buffer = self._allocate(min(groups, self._engine.block_cells) * tries)
         percent = _PERCENT_VARIED[min(self._rounds, len(_PERCENT_VARIED) - 1)]
-        making = plans, self._keys, rollouts.stage_number, groups, tries, percent
-        call("make_probes", groups * tries, space, *making, probes.buffer.address)
-        means = np.empty((rollouts.cells, horizon + size))
+        means = np.empty((rollouts.cells, self._horizon + size))
         correlations = np.empty((rollouts.cells, size, 2))
 
-        def collect(workspace: Workspace, cells: range) -> None:
-            stride, count = tries * size * (groups > 1), len(cells)
-            part = slice(cells.start, cells.stop)
-            first_probe = probes.buffer.address + 8 * cells.start * stride
+        def make(block: slice) -> int:
+            if count := len(keys := self._keys[block]):  # shared probes serve the later blocks too
+                making = plans[block], keys, rollouts.stage_number, count, tries, percent
+                call("make_probes", count * tries, space, *making, buffer.address)
+            return buffer.address
+
+        def collect(workspace: Workspace, part: slice, first_probe: int) -> None:
+            stride, count = tries * size * (groups > 1), part.stop - part.start
             tried = space, workspace.results, workspace.stride, first_probe, stride, count, tries
             (means[part],) = call(
                 "average_probes", means[part].size, *tried, Zeros(means[part].shape, np.float64)
@@ -102,30 +142,22 @@ class LeverSearch:
                 "correlate_probes", count * size, *tried, means[part], sums
             )
 
-        yield from rollouts.probe(probes, collect)
-        self._correlations += self._of_groups(correlations)
-        products, squares = np.moveaxis(self._correlations, 2, 0)
-        band = self._engine.setup.band
-        # Against the penalties, missing by the width of a band counts as leaving it.
-        scale = 0.25 / (band * band) if band else 1.0
-        model = (
-            self._of_groups(means[:, horizon:]),
-            products / np.where(squares > 0, squares, np.inf),
-            self._of_groups(rollouts.weights * scale),
-            self._of_groups(rollouts.previous[:, self._varied]),
-            self._of_groups(means[:, :horizon] - rollouts.targets),
-        )
-        results = Zeros((groups, horizon), np.float64), Zeros(plans.shape, np.float64)
-        return call("improve_plans", groups, space, groups, plans, *model, *results)[1]
+        yield from rollouts.probe(Candidates(make, groups, tries, self._varied), collect)
+        return means, correlations
 
     def _race(self, leaders: Floats, earlier: Floats) -> Script[None]:
         rollouts, search, groups = self._rollouts, self._engine.setup.spec.search, self._groups
         rollouts.check_allowance(search.plans * search.trajectories)
-        field = self._candidates(search.plans)
-        making = leaders, earlier, self._keys, rollouts.stage_number, groups, search.plans
-        self._engine.call(
-            "make_field", groups * search.plans, self._space.struct, *making, field.buffer.address
-        )
+        buffer = self._allocate(groups * search.plans)
+        field = Candidates.held_in(buffer, (groups, search.plans, self._size), self._varied)
+
+        def make(part: slice) -> None:
+            count, space = part.stop - part.start, self._space.struct
+            making = leaders[part], earlier[part], self._keys[part], rollouts.stage_number
+            sizes = count, search.plans, field.address(part)
+            self._engine.call("make_field", count * search.plans, space, *making, *sizes)
+
+        yield from side_by_side(make, groups, self._engine.at_once(search.plans * self._size // 4))
 
         entrants = np.broadcast_to(np.arange(search.plans), (groups, search.plans))
         sums = means = np.empty(0)
@@ -141,23 +173,25 @@ class LeverSearch:
             fresh = yield from rollouts.costs(field, entrants, length)
             sums = sums + fresh if heat else fresh
             tried += length
+            self._voters = rollouts.judge(np.isinf(sums[..., 0]), is_shared=self._is_shared)
             means = self._of_groups(sums[..., 0] / tried)
             best = means.argmin(axis=1)
             if search.racing:
                 best = np.where(self._is_upset(sums, tried, means, best), best, 0)
-            self._adopt(self._fetch(field, entrants[rows, best]))
+            self._adopt(self._fetch(buffer, rows * search.plans + entrants[rows, best]))
 
     def _is_upset(
         self, sums: Floats, tried: int, means: Floats, best: NDArray[np.int64]
     ) -> NDArray[np.bool_]:
         rows, errors = np.arange(self._groups), mean_and_error(sums, tried)[1]
-        variances = self._of_groups(np.nan_to_num(errors * errors)) * (self._groups / len(sums))
+        share = 1 / max(1, int(self._voters.sum())) if self._is_shared else 1.0
+        variances = self._of_groups(np.nan_to_num(errors * errors)) * share
         margins = _UPSET * np.sqrt(variances[:, 0] + variances[rows, best])
         is_upset: NDArray[np.bool_] = means[rows, best] + margins < means[:, 0]
         return is_upset
 
-    def _fetch(self, field: Candidates, chosen: NDArray[np.int64]) -> Floats:
+    def _fetch(self, field: Buffer, chosen: NDArray[np.int64]) -> Floats:
         groups, size = self._groups, self._size
-        addresses = field.buffer.address + 8 * size * (np.arange(groups) * field.count + chosen)
+        addresses = field.address + 8 * size * chosen
         copies = Zeros((groups, len(self._varied), self._horizon), np.float64)
         return self._engine.call("copy_plans", groups * size, addresses, groups, size, copies)[0]

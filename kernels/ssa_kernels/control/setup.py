@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ssa_kernels.control.checks import MAX_CLOUD_VALUES, check_count, check_spec, require
+from ssa_kernels.control.checks import MAX_CLOUD_VALUES, allows, check_count, check_spec, require
 from ssa_kernels.control.spec import ControlSpec, Distribution, Input, Prior
 from ssa_kernels.ensemble import check_values
 from ssa_kernels.names import input_variable, settable_variable
@@ -17,6 +17,8 @@ from ssa_kernels.packing import Table, doubles, integers
 from ssa_kernels.program import Program
 
 _SPARE_SLOTS = 8
+_LONGEST_PAUSE, _PAUSE_PERIODS, _PAUSE_WITHOUT_PERIOD = 1e6, 1e4, 1e7
+"""Over 11 days even in seconds, and well short of the Unix time in seconds or minutes."""
 
 
 class ControlSetup:
@@ -27,16 +29,30 @@ class ControlSetup:
         self.horizon = spec.horizon or 0
         self.band = (spec.objective.band or 0.0) if spec.objective else 0.0
         self.period = spec.period or 0.0
+        self.longest_pause = (
+            max(_LONGEST_PAUSE, _PAUSE_PERIODS * self.period)
+            if self.period
+            else _PAUSE_WITHOUT_PERIOD
+        )
         self.input_slots = {
             name: program.slot_of[input_variable(program, name)] for name in spec.inputs
         }
         self.levers = {
             name: each for name, each in spec.inputs.items() if each.choices or each.range
         }
+        self.is_shared = np.array([lever.shared for lever in self.levers.values()], bool)
         self.decided_inputs = tuple(self.levers) if spec.objective else ()
         self.safe_values = {
             name: self._safe_value(name, each) for name, each in spec.inputs.items()
         }
+        self.safe_levers = np.array([[self.safe_values[name]] for name in self.levers])
+        """[lever, 1]"""
+        self.warnings = tuple(
+            f"the safe value of {name}, {self.safe_values[name]:g}, is outside its "
+            f"{'range' if self.levers[name].range else 'choices'}, and a fallback will command it"
+            for name in self.decided_inputs
+            if not allows(self.levers[name], np.array(self.safe_values[name]))
+        )
 
         for name in spec.priors:
             settable_variable(program, name)
@@ -57,6 +73,9 @@ class ControlSetup:
             rows.setdefault(name, len(self.columns) + signals.index(expression))
         self.estimate_names = tuple(rows)
         self.estimate_rows = list(rows.values())
+        self.measured_rows = [len(self.columns) + signals.index(e) for e in expressions.values()]
+        self.measure_table = np.array(self._measure_rows(signals), np.float64)
+        """As `Measure` in native/likelihood.h."""
 
         outputs = Outputs(program, signals)
         self.slot_count = outputs.slot_count + _SPARE_SLOTS
@@ -72,12 +91,16 @@ class ControlSetup:
             "priors": doubles(
                 [self._prior_row(name, spec.priors.get(name)) for name in self.columns]
             ),
-            "measures": doubles(self._measure_rows(signals)),
-            "measured_channels": integers(program.channels_changing(outputs.variables)),
+            "measures": doubles(self.measure_table),
             "tracked": signals.index(tracked[0]) if tracked else 0,
             "band": self.band,
             "has_penalties": any(e.dose_penalty or e.switch_penalty for e in self.levers.values()),
         }
+
+    def channels_changing(self, measures: Sequence[int]) -> list[int]:
+        expressions = [each.expression for each in self.spec.measures.values()]
+        signals = tuple({expressions[index] for index in measures})
+        return self.program.channels_changing(Outputs(self.program, signals).variables)
 
     def acting_periods(self, lever: Input) -> int:
         """How many of a plan's periods begin before its horizon ends."""
@@ -112,6 +135,10 @@ class ControlSetup:
             else lever.safe
         )
         require(math.isfinite(value), f"the model gives {name} no value, so it needs a safe one")
+        if lever.safe is None and name in self.decided_inputs:
+            if lever.range:
+                return float(min(max(value, lever.range[0]), lever.range[1]))
+            return float(min(sorted(lever.choices), key=lambda choice: abs(choice - value)))
         return float(value)
 
     def _prior_row(self, name: str, prior: Prior | None) -> tuple[float, ...]:

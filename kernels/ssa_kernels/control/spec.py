@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+PROBES = 256
+"""The random variations of a plan that each round of a racing search begins with."""
+
 
 class Distribution(IntEnum):
     """As in native/priors.h. A species' draw is rounded to a count, and is at least 0."""
@@ -48,7 +51,7 @@ class Input:
     range: tuple[float, float] | None = None
     delay: float = 0.0
     safe: float | None = None
-    """By default, the model's value."""
+    """By default, the allowed value nearest to the model's."""
     shared: bool = False
     dose_penalty: float = 0.0
     """Added to a plan's cost, times the mean size of its values."""

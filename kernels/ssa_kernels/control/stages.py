@@ -11,26 +11,42 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ssa_kernels.control.clouds import CloudPool
 from ssa_kernels.control.setup import ControlSetup
+from ssa_kernels.control.spec import PROBES
 from ssa_kernels.device import Argument, Module, Placed, Zeros
 from ssa_kernels.ensemble import Floats
 from ssa_kernels.failures import Failure
 from ssa_kernels.packing import Layout, Table, doubles
 from ssa_kernels.value_counts import rank_of
-from ssa_kernels.workspace import Resident, Workspace
+from ssa_kernels.workspace import HEAD_BYTES, Resident, Workspace
 
 T = TypeVar("T")
 
 _TASK = Layout("control_task.h", "Task")
 _NO_MOVES = doubles([(math.inf, 0, 0)])
 _LEAST_PIECE = 1024
-_MOST_PIECE_BYTES = 2**26
+
+
+class _Sizes(NamedTuple):
+    """How much a device takes on at a time. None of it changes a result."""
+
+    piece_values: int
+    """Of the results that one piece writes, and then sums up in one go."""
+    call_operations: int
+    block_cells: int
+    block_values: int
+    """Of a block's candidate plans."""
+
+
+_CPU_SIZES = _Sizes(2**17, 2**17, 256, 2**20)
+_GPU_SIZES = _Sizes(2**23, 2**26, 4096, 2**25)
 
 
 class Piece(Protocol):
@@ -40,6 +56,27 @@ class Piece(Protocol):
 
 
 Script = Generator[Sequence[Piece], None, T]
+
+
+def parts(count: int, size: int) -> list[slice]:
+    return [slice(first, min(first + size, count)) for first in range(0, count, size)]
+
+
+def in_turn(work: Callable[[slice], None], count: int, size: int) -> Script[None]:
+    """Does it part by part, and lets other jobs have the worker in between."""
+    for part in parts(count, size):
+        if count > size:
+            yield [_Call(partial(work, part))]
+        else:
+            work(part)
+
+
+def side_by_side(work: Callable[[slice], None], count: int, size: int) -> Script[None]:
+    """For parts that are independent, and spend their time in a kernel."""
+    if count > size:
+        yield [_Call(partial(work, part)) for part in parts(count, size)]
+    else:
+        yield from in_turn(work, count, size)
 
 
 @dataclass
@@ -53,6 +90,36 @@ class Engine:
     workers: int
     seconds_per_rollout: float = 0.0
     """When last measured. It decides only how far a search gets within a budget."""
+
+    @cached_property
+    def _sizes(self) -> _Sizes:
+        return _CPU_SIZES if self.resident.device.name == "cpu" else _GPU_SIZES
+
+    @property
+    def piece_values(self) -> int:
+        return self._sizes.piece_values
+
+    @cached_property
+    def block_cells(self) -> int:
+        """A stage takes a step's cells in blocks, which bounds its tables and its probes."""
+        values = PROBES * max(1, self.setup.horizon * len(self.setup.levers))
+        return max(1, min(self._sizes.block_cells, self._sizes.block_values // values))
+
+    def at_once(self, operations: int) -> int:
+        """How many items one call should take, at so many operations of some 20 ns each."""
+        return max(1, self._sizes.call_operations // operations)
+
+    def piece_items(self, rows: int) -> int:
+        return max(1, min(self.resident.capacity(rows), self.piece_values // rows))
+
+    def stage_bytes(self, scenarios: int, length: int, rows: int) -> int:
+        """The most that a stage's workspaces hold together. A caller's thread may add a worker."""
+        resident, pieces = self.resident, self.workers + 1
+        items = min(scenarios * length, self.piece_items(rows) + length)
+        place_bytes = HEAD_BYTES + 8 * self.setup.slot_count
+        places = resident.device.places(resident.width, items, place_bytes)
+        results = min(scenarios * length, pieces * items) + 24 * pieces
+        return 8 * rows * results + pieces * places * place_bytes
 
     def call(self, name: str, threads: int, *arguments: Argument) -> list[NDArray[Any]]:
         return self.functions.call(name, threads, arguments)
@@ -106,7 +173,7 @@ class Stage:
         fields = {"moves": _NO_MOVES, **engine.setup.task_fields, **self._fields}
         task = engine.resident.device.place(_TASK, _TASK.pack(**fields))
         total = self._scenarios * self.length
-        size = min(engine.resident.capacity(self.rows), _MOST_PIECE_BYTES // (8 * self.rows))
+        size = engine.piece_items(self.rows)
         if engine.workers > 1:
             size = min(size, max(_LEAST_PIECE, -(-total // (2 * engine.workers))))
         step = max(1, -(-size // (self.length * together))) * together
@@ -165,12 +232,20 @@ class _Simulation:
         self._workspace = None
 
 
-class _Opening:
+class _Call:
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._work = work
+
     def advance(self, seconds: float) -> bool:
+        self._work()
         return True
 
     def close(self) -> None:
-        """It only gets the script started on a worker."""
+        """It holds nothing."""
+
+
+PAUSE = (_Call(lambda: None),)
+"""Yielding it lets other jobs have the worker."""
 
 
 class ScriptRunner:
@@ -178,7 +253,7 @@ class ScriptRunner:
 
     def __init__(self, script: Script[None]) -> None:
         self._script = script
-        self._ready: deque[Piece] = deque([_Opening()])
+        self._ready: deque[Piece] = deque(PAUSE)  # to start on a worker
         self._unfinished = 1
         self._lock = threading.Lock()
 

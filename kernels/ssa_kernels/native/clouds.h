@@ -50,6 +50,19 @@ EXPORT void resample(double* results, i64 stride, i64 cells, i64 particles, i64 
   }
 }
 
+// For each cell and measure: whether no particle's signal comes near the reading, if there is one.
+EXPORT void find_unexplained(const double* const* signals, i64 cells, i64 particles, const Measure* measures,
+                             i64 count, const double* readings, i64* is_unexplained) {
+  FOR_EACH(index, cells * count) {
+    const Measure& measure = measures[index % count];
+    const double* values = signals[index / count] + (i64)measure.output * particles;
+    bool is_far = readings[index] == readings[index];
+    for (i64 i = 0; i < particles && is_far; ++i)
+      is_far = fit_reading(measure, values[i], readings[index]).misfit > COLLAPSE;
+    is_unexplained[index] = is_far;
+  }
+}
+
 // Hoare's selection: puts the value of that rank in its place, with no larger one before it.
 INLINE double select_rank(double* values, i64 low, i64 high, i64 rank) {
   while (low < high) {

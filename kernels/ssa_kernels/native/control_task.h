@@ -203,6 +203,11 @@ OUTLINE void record_particle(Trajectory t) {
   if (task_of(t).mode == SCATTER) {
     fit = scatter(t, fit);
     if (fit.misfit <= COLLAPSE) write_particle(t);  // else it stays where it was
+    // The walk may have crossed a trigger. Its event counts, unless it undoes the walk.
+    if (fit.misfit <= COLLAPSE && has_events(t)) {
+      fire_due_events(t);
+      if (running(t) && fit_readings(t).misfit <= COLLAPSE) write_particle(t);
+    }
   }
   result(t, 0) = fit.misfit;
   result(t, 1) = fit.log_likelihood;

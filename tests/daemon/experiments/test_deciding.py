@@ -98,6 +98,7 @@ def test_a_band_costs_the_chance_of_missing_it(experiment):
     assert found.plan_costs[0] == pytest.approx([1 - inside, 1], abs=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:the safe value")
 def test_with_no_time_it_follows_the_last_plan_and_then_the_safe_input(experiment):
     run = experiment(NO_DELAY.replace("delay = 0", "safe = 0.25"))
     first = run.step(key=0, time=0, cells=["a"], target=[[100, 100, 200, 300]])

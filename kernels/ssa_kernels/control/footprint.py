@@ -1,0 +1,66 @@
+"""The most memory that a step holds while it runs, on the host and the device together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ssa_kernels.control.commands import still_acting
+from ssa_kernels.control.frames import Frame
+from ssa_kernels.control.spec import PROBES
+from ssa_kernels.control.stages import Engine
+from ssa_kernels.control.state import State
+from ssa_kernels.ensemble import Schedule
+
+_STEP_BYTES = 2**17
+_CELL_BYTES = 1500
+"""Python's objects for one cell, as it enters and as it leaves."""
+_COMMAND_BYTES = 320
+"""As objects, and as rows of a task."""
+_DOUBT_BYTES = 200
+_KNOWN_CELL_BYTES = 64
+_PLAN_COPIES = 14
+_SCORE_COPIES = 12
+
+
+def step_bytes(engine: Engine, state: State, frame: Frame) -> int:
+    """With the result's arrays, and without the clouds."""
+    setup, cells = engine.setup, len(frame.cells)
+    spec, block = setup.spec, min(cells, engine.block_cells)
+    described = 2 + len(spec.quantiles)
+    values = cells * (2 * setup.cloud_rows * described + 4 * len(spec.measures))
+    stages = [engine.stage_bytes(block, spec.particles, 2 + setup.cloud_rows)]
+    stages.append(engine.stage_bytes(cells * setup.cloud_rows, spec.particles, 1))  # describing
+    if frame.target is not None:
+        search, horizon = spec.search, setup.horizon
+        size = horizon * len(setup.levers)
+        given = [plans.shape[:2] for plans in frame.plans.values()]
+        groups, count = max(given, default=(cells, search.plans))
+        values += cells * (_PLAN_COPIES * size + 2 * horizon * described + _SCORE_COPIES * count)
+        values += groups * count * size * (3 if given else 1)
+        length = max(4 * search.trajectories, search.forecast_trajectories)
+        stages.append(engine.stage_bytes(block * count, length, 1))
+        stages.append(2 * engine.stage_bytes(block, search.forecast_trajectories, 1 + horizon))
+        if search.racing and not given:
+            probes = 8 * block * PROBES * (size + 2)
+            stages.append(probes + engine.stage_bytes(block, PROBES, 1 + horizon))
+    objects = (
+        cells * (_CELL_BYTES + _DOUBT_BYTES * len(spec.measures))
+        + _COMMAND_BYTES * _command_count(engine, state, frame)
+        + _KNOWN_CELL_BYTES * len(state.cells)
+    )
+    return _STEP_BYTES + objects + 8 * values + max(stages)
+
+
+def _command_count(engine: Engine, state: State, frame: Frame) -> int:
+    """Each cell has rows of its own even for a schedule or an input that all of them share."""
+    cells, inputs = len(frame.cells), engine.setup.spec.inputs
+    names: Iterable[str] = (*frame.cells, *frame.parents.values())
+    known = [state.cells[name] for name in names if name in state.cells]
+    earliest = min((cell.time for cell in known), default=frame.time)
+    count = cells * len(inputs) + sum(len(c) for cell in known for c in cell.commands.values())
+    for name, commands in state.shared_commands.items():
+        count += cells * len(still_acting(commands, inputs[name].delay, earliest))
+    for entries in frame.applied.values():
+        given = sum(len(each.times) for each in entries if isinstance(each, Schedule))
+        count += given * (cells if len(entries) == 1 else 1)
+    return count
