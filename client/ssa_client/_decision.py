@@ -34,6 +34,7 @@ class Decision:
         quantiles: The same, for each name and then each level.
         effective_sample_size: How many of the particles the readings left in play.
         log_likelihood: Each cell's running total.
+        readings_set_aside: How many readings that total leaves out, as no particle explained them.
         filter_status: "tracking", "collapsed", "recovered" or "restarted".
         tracking_error: The RMS distance of the estimates from what was last wanted for now.
         step: Its place in the daemon's log, from 0.
@@ -104,6 +105,11 @@ class Decision:
         }
         self.effective_sample_size = self._array(result, "effective_sample_size")
         self.log_likelihood = self._array(result, "log_likelihood")
+        self.readings_set_aside: Array = (
+            np.array(result.readings_set_aside[:], float)
+            if result.readings_set_aside
+            else np.full(len(self.cells), np.nan if self.offline else 0.0)
+        )
         self.filter_status: NDArray[np.str_] = _FILTER_STATUSES[
             result.filter_status[:] or [wire.FILTER_STATUS_UNSPECIFIED] * len(self.cells)
         ]

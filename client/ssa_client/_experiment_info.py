@@ -81,6 +81,7 @@ class Cell:
     steps: int
     log_likelihood: float
     filter_status: str
+    readings_set_aside: int = 0
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,14 @@ def spec_message(design: Design) -> pb.ExperimentSpec:
         parameters = [prior.first] if takes_one else [prior.first, prior.second]
         message.priors.add(name=name, distribution=kind, parameters=parameters)
     for name, measure in spec.measures.items():
-        message.measures.add(name=name, **vars(measure))
+        message.measures.add(
+            name=name,
+            expression=measure.expression,
+            absolute_noise=measure.absolute_noise,
+            relative_noise=measure.relative_noise,
+            range=measure.range,
+            outliers=measure.outliers,
+        )
     for name, each in spec.inputs.items():
         message.inputs.add(
             name=name,
@@ -90,6 +97,8 @@ def write_result(message: pb.StepResult, design: Design, entry: Entry, result: S
     )
     for field in ("mean", "sd", "quantiles", "effective_sample_size", "log_likelihood"):
         write_array(message, field, getattr(estimate, field))
+    if estimate.readings_set_aside is not None:
+        message.readings_set_aside.extend(estimate.readings_set_aside.tolist())
     if result.decision:
         _write_decision(message, result.decision)
     elif cells := len(estimate.status):

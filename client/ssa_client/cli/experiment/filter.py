@@ -39,13 +39,15 @@ def run(arguments: Namespace) -> None:
         )
         for caution in _cautions(spec, recording):
             note(caution)
-        log_likelihoods: list[float] = []
-        write_steps(_steps(experiment, recording, log_likelihoods), arguments.output)
+        latest: dict[str, tuple[float, float]] = {}
+        write_steps(_steps(experiment, recording, latest), arguments.output)
     note(
-        f"Log-likelihood {math.fsum(log_likelihoods):.2f} over "
+        f"Log-likelihood {math.fsum(total for total, _ in latest.values()):.2f} over "
         f"{count(len(recording.frames), 'frame')}, with {count(spec.particles, 'particle')} "
         f"and the seed {experiment.info.seed}."
     )
+    if set_aside := int(sum(number for _, number in latest.values())):
+        note(f"It leaves out {count(set_aside, 'reading')} that no particle explained.")
 
 
 def _cautions(spec: ExperimentSpec, recording: Recording) -> Iterator[str]:
@@ -72,16 +74,15 @@ def _cautions(spec: ExperimentSpec, recording: Recording) -> Iterator[str]:
 
 
 def _steps(
-    experiment: Experiment, recording: Recording, gains: list[float]
+    experiment: Experiment, recording: Recording, totals: dict[str, tuple[float, float]]
 ) -> Iterator[tuple[Decision, list[Column]]]:
-    """Appends each frame's log-likelihood to `gains`."""
+    """Keeps each cell's log-likelihood in `totals`, with its count of readings set aside."""
     spec = experiment.spec
     measures = [name for name in spec.measures if name in recording.columns]
     last_times = {each.cell: time for time, frame in recording.frames.items() for each in frame}
     for time, frame in recording.frames.items():
         for parent in {each.parent for each in frame} & last_times.keys():
             last_times[parent] = max(last_times[parent], time)
-    totals: dict[str, float] = {}
     commands = _Commands(experiment, recording)
 
     for number, (time, frame) in enumerate(recording.frames.items()):
@@ -97,9 +98,10 @@ def _steps(
             parents=parents,
             retired=[cell for cell in {*cells, *parents.values()} if last_times[cell] == time],
         )
-        now = dict(zip(cells, decision.log_likelihood.tolist(), strict=True))
-        gains.append(math.fsum(total - totals.get(cell, 0.0) for cell, total in now.items()))
-        totals |= now
+        now = zip(
+            decision.log_likelihood.tolist(), decision.readings_set_aside.tolist(), strict=True
+        )
+        totals.update(zip(cells, now, strict=True))
         yield decision, [*measured.items(), *estimate_columns(decision)]
 
 

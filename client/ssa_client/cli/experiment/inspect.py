@@ -7,7 +7,7 @@ from dataclasses import asdict
 from ssa_client import ExperimentDescription
 from ssa_client.cli.experiment.common import add_name
 from ssa_client.cli.options import add_listing_format, open_client
-from ssa_client.cli.terminal import note, print_json, print_rows, printable
+from ssa_client.cli.terminal import count, note, print_json, print_rows, printable
 
 _CELLS_SHOWN = 20
 
@@ -38,6 +38,8 @@ def _print_summary(found: ExperimentDescription) -> None:
         steps += f"; the last has the key {info.last_key!r} and the time {info.last_time:g}"
     for status, number in Counter(each.filter_status for each in found.cells.values()).items():
         cells += f"; {number:,} {status}"
+    if set_aside := sum(each.readings_set_aside for each in found.cells.values()):
+        cells += f"; {count(set_aside, 'reading')} set aside"
     state = f"open on {info.backend}, in {info.resident_bytes / 1e6:.1f} MB"
     print_rows(
         [
@@ -55,10 +57,17 @@ def _print_summary(found: ExperimentDescription) -> None:
 def _print_cells(found: ExperimentDescription) -> None:
     troubled_first = sorted(found.cells.items(), key=lambda it: it[1].filter_status == "tracking")
     rows = [
-        (name, f"{cell.time:g}", cell.steps, f"{cell.log_likelihood:.2f}", cell.filter_status)
-        for name, cell in troubled_first[:_CELLS_SHOWN]
+        (
+            name,
+            f"{c.time:g}",
+            c.steps,
+            f"{c.log_likelihood:.2f}",
+            c.filter_status,
+            c.readings_set_aside,
+        )
+        for name, c in troubled_first[:_CELLS_SHOWN]
     ]
     print("\nCells")
-    print_rows([("id", "time", "steps", "log-likelihood", "filter"), *rows], "  ")
+    print_rows([("id", "time", "steps", "log-likelihood", "filter", "set aside"), *rows], "  ")
     if len(found.cells) > _CELLS_SHOWN:
         note(f"These are {_CELLS_SHOWN} of the cells: --format json has them all.")
