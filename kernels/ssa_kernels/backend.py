@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -12,8 +13,10 @@ from ssa_kernels.ensemble import TASK, Ensemble, Floats
 from ssa_kernels.failures import explain
 from ssa_kernels.program import MODEL, Program
 from ssa_kernels.reduction import Reduction
-from ssa_kernels.summary import Summary
+from ssa_kernels.slicing import PIECE_BYTES, blocks
+from ssa_kernels.summary import Part, Summary
 from ssa_kernels.toolchain import ENSEMBLE_TASK, REDUCTIONS
+from ssa_kernels.value_counts import BATCH, TALLY_BYTES
 from ssa_kernels.workspace import Resident, Workspace
 
 
@@ -70,6 +73,19 @@ class Kernel:
         rows = ensemble.sample_rows + len(ensemble.program.state_names)
         return self.resident.capacity(rows)
 
+    def host_bytes(self, ensemble: Ensemble, size: int, *, is_raw: bool) -> int:
+        """The most of the host's memory that a chunk of that size takes, until it is closed."""
+        values = size * ensemble.sample_rows
+        # A part and its temporaries; for tallies, those of sorting a page too.
+        row, times = ensemble.summary_row_bytes, len(ensemble.spec.times)
+        total = 2 * min(size * times * row, max(row, PIECE_BYTES))
+        if ensemble.spec.count_values:
+            total += 8 * TALLY_BYTES * min(values, BATCH)
+        if self.resident.device.is_integrated or is_raw:  # raw results may be pinned
+            rows = ensemble.sample_rows + len(ensemble.program.state_names)
+            total += self.resident.workspace_bytes(size, ensemble.compiled_outputs.slot_count, rows)
+        return total
+
     def start(
         self, ensemble: Ensemble, scenarios: range, trajectories: range, *, is_raw: bool = True
     ) -> Chunk:
@@ -115,13 +131,25 @@ class Chunk:
         raise explain(failure, ensemble.program, ensemble.outputs, which, spec.max_events)
 
     def summarize(self) -> Summary:
-        return Reduction(
-            self._kernel.reductions,
-            self._ensemble,
-            self._done(),
-            self._scenarios,
-            len(self._trajectories),
-        ).summary()
+        summary = Summary.empty(self._ensemble, self._scenarios)
+        for part in self.parts():
+            summary.add(part)
+        return summary
+
+    def parts(self) -> Iterator[Part]:
+        """Its summary in parts, each of which is quick to make and to add."""
+        ensemble, workspace, length = self._ensemble, self._done(), len(self._trajectories)
+        most_rows = min(
+            PIECE_BYTES // ensemble.summary_row_bytes,
+            self._kernel.resident.device.chunk_bytes // (8 * length * len(ensemble.outputs)),
+        )
+        for block in blocks(len(self._scenarios), len(ensemble.spec.times), most_rows):
+            reduction = Reduction(
+                self._kernel.reductions, ensemble, workspace, self._scenarios, length, block
+            )
+            yield reduction.sums()
+            if ensemble.spec.count_values:
+                yield from reduction.tallies()
 
     def samples(self) -> Floats:
         """[scenario, trajectory, time, output]"""

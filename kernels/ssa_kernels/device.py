@@ -86,6 +86,8 @@ class Device(ABC):
     """The memory that one chunk's results may take."""
     most_waves: int
     """A chunk holds at most this many times a module's width."""
+    is_integrated = True
+    """Its memory is the host's."""
 
     @abstractmethod
     def module(self, binary: bytes) -> Module: ...

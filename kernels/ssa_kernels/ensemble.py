@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 
 from ssa_kernels.device import Placed
 from ssa_kernels.errors import LimitError, RequestError
+from ssa_kernels.moments import REAL_LIMBS, WHOLE_LIMBS
 from ssa_kernels.names import input_variable, settable_variable
 from ssa_kernels.network import Kind
 from ssa_kernels.outputs import compile_outputs
 from ssa_kernels.packing import Layout, Table, doubles, integers
 from ssa_kernels.program import Program
+from ssa_kernels.slicing import PIECE_BYTES, Pause, byte_pieces, no_pause, spans
 
 Floats = NDArray[np.float64]
 
@@ -68,22 +70,26 @@ class EnsembleSpec:
 
 
 class Ensemble:
-    def __init__(self, program: Program, spec: EnsembleSpec) -> None:
+    def __init__(self, program: Program, spec: EnsembleSpec, pause: Pause = no_pause) -> None:
         self.program = program
         self.spec = spec
         _check_sizes(spec)
         _check_times(spec)
         self.compiled_outputs = compile_outputs(program, tuple(spec.outputs))
         self.outputs = self.compiled_outputs.names
+        words = WHOLE_LIMBS * len(self.outputs) + REAL_LIMBS * len(self.compiled_outputs.real)
         for output, edges in spec.bins:
+            words += len(edges) + 1
             _check_increasing(edges, f"the bin edges of {self.outputs[output]}")
+        self.summary_row_bytes = 8 * words
+        """Of a summary's sums for one scenario and time."""
         self.sample_rows = len(spec.times) * len(self.outputs)
         self.task = TASK.pack(
             start_time=spec.start_time,
             times=doubles(spec.times),
             **self.compiled_outputs.tables,
-            **(_given_values(program, spec) if spec.values else {}),
-            **(_schedules(program, spec) if spec.inputs else _NO_INPUTS),
+            **(_given_values(program, spec, pause) if spec.values else {}),
+            **(_schedules(program, spec, pause) if spec.inputs else _NO_INPUTS),
         )
         self.uploads: dict[str, Placed] = {}
         """The task on each device, shared by its chunks there."""
@@ -144,9 +150,9 @@ def check_values(program: Program, index: int, values: Floats) -> None:
             )
 
 
-def _given_values(program: Program, spec: EnsembleSpec) -> dict[str, Table]:
+def _given_values(program: Program, spec: EnsembleSpec, pause: Pause) -> dict[str, Table]:
     sources = np.full((len(program.variables), 3), -1)
-    first = 0
+    first, pieces = 0, []
     for name, values in spec.values.items():
         index = settable_variable(program, name)
         rows, columns = values.shape
@@ -155,29 +161,41 @@ def _given_values(program: Program, spec: EnsembleSpec) -> dict[str, Table]:
                 f"{name} has {rows} x {columns} values, for {spec.scenarios} scenarios of "
                 f"{spec.trajectories} trajectories"
             )
-        check_values(program, index, values)
+        flat = np.asarray(values, np.float64).reshape(-1)
+        for span in spans(len(flat), PIECE_BYTES // 8):
+            pause()
+            check_values(program, index, flat[span])
+            pieces.append(flat[span].tobytes())
         sources[program.slot_of[index]] = first, columns * (rows > 1), columns > 1
         first += values.size
-    flat = np.concatenate([values.ravel() for values in spec.values.values()])
-    return {"sources": integers(sources), "values": doubles(flat)}
+    return {"sources": integers(sources), "values": _table(pieces, first)}
 
 
-def _schedules(program: Program, spec: EnsembleSpec) -> dict[str, Table]:
+def _schedules(program: Program, spec: EnsembleSpec, pause: Pause) -> dict[str, Table]:
     if len(spec.inputs) not in (1, spec.scenarios):
         raise RequestError(
             f"there are {len(spec.inputs)} sets of inputs for {spec.scenarios} scenarios"
         )
     # Scenarios usually share their schedules, which are then checked and stored once.
     starts: dict[tuple[tuple[str, int], ...], int] = {}
-    firsts, parts, length = [], [], 0
+    pieces: list[bytes] = []
+    firsts, length = [], 0
     for schedules in spec.inputs:
+        pause()
         key = tuple((name, id(schedule)) for name, schedule in schedules.items())
         if key not in starts:
             starts[key] = length
-            parts.append(_merged(program, schedules))
-            length += len(parts[-1])
+            rows = _merged(program, schedules)
+            pieces += byte_pieces(rows, pause)
+            length += len(rows)
         firsts.append(starts[key])
-    return {"first_input": integers(firsts), "inputs": doubles(np.concatenate(parts))}
+    return {"first_input": integers(firsts), "inputs": _table(pieces, length)}
+
+
+def _table(pieces: list[bytes], length: int) -> Table:
+    table = doubles([])
+    table.data, table.length = b"".join(pieces), length
+    return table
 
 
 def check_schedule(name: str, schedule: Schedule) -> None:

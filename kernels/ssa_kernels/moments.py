@@ -10,6 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ssa_kernels.slicing import Pause
+
 Limbs = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
@@ -19,6 +21,7 @@ _FIXED_POINT = 192
 _BASE = 2**32
 
 VALUES_BETWEEN_CARRIES = 2**27
+_LARGE_LIMB = VALUES_BETWEEN_CARRIES * 2**34
 """A value adds less than 2^34 to a limb, so limbs stay far from overflowing."""
 
 _FEW_CELLS = 256
@@ -37,8 +40,13 @@ def carry(whole: Limbs, real: Limbs) -> None:
                 limbs[..., digit] &= _BASE - 1
 
 
+def carry_if_large(whole: Limbs, real: Limbs) -> None:
+    if whole.max() > _LARGE_LIMB or (real.size and np.abs(real).max() > _LARGE_LIMB):
+        carry(whole, real)
+
+
 def mean_and_sd(
-    counts: NDArray[np.int64], whole: Limbs, real: Limbs, real_outputs: Sequence[int]
+    counts: NDArray[np.int64], whole: Limbs, real: Limbs, real_outputs: Sequence[int], pause: Pause
 ) -> tuple[Floats, Floats]:
     """Each cell's result is a function of its exact sums, whichever way it is computed here."""
     is_few = len(counts) == 1 and not real_outputs and whole.size <= _FEW_CELLS * WHOLE_LIMBS
@@ -55,6 +63,7 @@ def mean_and_sd(
     if is_large.any():
         places = {output: place for place, output in enumerate(real_outputs)}
         for scenario, time, output in np.argwhere(is_large).tolist():
+            pause()
             cell = scenario, time, output
             exact_total, exact_squares = _sums(whole[cell], _WHOLE_SQUARES)
             exact_total <<= _FIXED_POINT

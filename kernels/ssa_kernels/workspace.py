@@ -37,6 +37,16 @@ class Resident:
             )
         return max(1, min(fitting, self.device.most_waves * self.width))
 
+    def workspace_bytes(self, items: int, slot_count: int, result_rows: int) -> int:
+        place_bytes = HEAD_BYTES + 8 * slot_count
+        places = self.device.places(self.width, items, place_bytes)
+        return places * place_bytes + 8 * result_rows * _stride(items)
+
+
+def _stride(items: int) -> int:
+    # Not a multiple of 64, lest one trajectory's samples all fall in one set of a CPU's cache.
+    return items if items < _MOST_LANES else -(-items // 16) * 16 + 8
+
 
 def _aligned(size: int) -> int:
     return -(-size // 64) * 64
@@ -57,8 +67,7 @@ class Workspace:
         self._task = task
         self._items = items
         self.tally = Tally()
-        # Not a multiple of 64, lest one trajectory's samples all fall in one set of a CPU's cache.
-        self.stride = -(-items // 16) * 16 + 8
+        self.stride = _stride(items)
         places = resident.device.places(resident.width, items, HEAD_BYTES + 8 * slot_count)
         heads = _aligned(TALLY.size + 8 * len(resident.program.variables))
         slots = heads + _aligned(HEAD_BYTES * places)
