@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 
 from ssa_daemon.activity import Activity
+from ssa_daemon.allocator import returning_freed_memory
 from ssa_daemon.devices import open_devices
 from ssa_daemon.experiments.registry import Experiments
 from ssa_daemon.memory import Memory
@@ -24,15 +25,17 @@ VERSION = version("ssa-service")
 
 
 class Core:
-    def __init__(self, settings: Settings, store: Store, crashes: Crashes) -> None:
+    def __init__(self, settings: Settings, store: Store, crashes: Crashes, memory: Memory) -> None:
         self.settings = settings
         self.store = store
         self.crashes = crashes
-        self.memory = Memory(settings)
+        self.memory = memory
         self.power = Power(settings)
         self.streams = Streams(store)
         disk_cache = DiskCache(settings.cache_root, settings.max_cache_bytes)
         self.devices = open_devices(settings, disk_cache.directory)
+        if any(each.is_gpu and each.backend.device.is_integrated for each in self.devices.values()):
+            memory.share_with_gpu()
         self.scheduler = Scheduler(
             self.devices.values(),
             {Priority.CONTROL: settings.max_control_jobs, Priority.BATCH: settings.max_batch_jobs},
@@ -52,11 +55,13 @@ class Core:
 
 @contextmanager
 def open_core(settings: Settings) -> Iterator[Core]:
+    memory = Memory(settings)
     with (
+        returning_freed_memory(memory),
         open_store(settings.state_dir) as store,
         open_crashes(settings.state_dir, settings.refuse_crashed_seconds) as crashes,
     ):
-        core = Core(settings, store, crashes)
+        core = Core(settings, store, crashes, memory)
         try:
             core.power.start()
             yield core

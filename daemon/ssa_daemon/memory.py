@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import threading
 
+import psutil
 from prometheus_client import Gauge
 
 from ssa_daemon.errors import BusyError
@@ -24,14 +25,16 @@ _CUDA_BYTES = 400 << 20
 _LOADS_SHARE = 0.11
 """What the pools leave to model loads even when all are full."""
 _LARGEST_LOAD_SHARE = 0.8
+_MUCH_BYTES = 16 << 20
 
 _HELD = Gauge("ssa_memory_held_bytes", "The bytes that are claimed in each pool.", ["pool"])
 _LIMIT = Gauge("ssa_memory_limit_bytes", "The bytes that each pool may hold.", ["pool"])
 
 
 class Pool:
-    def __init__(self, name: str, setting: str, share: float, lock: threading.RLock) -> None:
+    def __init__(self, name: str, purpose: str, setting: str, share: float, memory: Memory) -> None:
         self.name = name
+        self.purpose = purpose
         self.setting = setting
         self.share = share
         self.limit = 0
@@ -41,7 +44,8 @@ class Pool:
         self.lender: Pool | None = None
         """A pool whose idle bytes this one may use too."""
         self.borrower: Pool | None = None
-        self.lock = lock
+        self.lock = memory.lock
+        self.much_was_freed = memory.much_was_freed
         _HELD.labels(name).set_function(lambda: self.held)
         _LIMIT.labels(name).set_function(lambda: self.limit)
 
@@ -54,7 +58,8 @@ class Pool:
     def claim(self, size: int = 0) -> Claim:
         """Raises as `Claim.resize` does."""
         claim = Claim(self)
-        claim.resize(size)
+        if size:
+            claim.resize(size)
         return claim
 
 
@@ -81,7 +86,7 @@ class Claim:
                         f"allows {most >> 20:,} MiB; ask for less at a time"
                     )
                 raise BusyError(
-                    f"the daemon's {pool.name} pool is full: this call needs "
+                    f"the daemon's memory for {pool.purpose} is full: this call needs "
                     f"{size >> 20:,} MiB, and others hold {pool.held - self.size >> 20:,} MiB of "
                     f"its {pool.setting}; try again later"
                 )
@@ -102,6 +107,8 @@ class Claim:
     def release(self) -> None:
         """For good: a worker that is late cannot make it grow again."""
         with self.pool.lock:
+            if self.size > _MUCH_BYTES:
+                self.pool.much_was_freed.set()
             self.correct(0)
             self._is_released = True
 
@@ -115,12 +122,14 @@ class Claim:
 class Memory:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        lock = threading.RLock()
-        self.experiments = Pool("experiments", "max_experiment_bytes", 0.60, lock)
-        self.batch = Pool("batch", "max_queue_bytes", 0.15, lock)
-        self.control = Pool("control", "max_queue_bytes", 0.05, lock)
-        self.requests = Pool("requests", "max_request_bytes", 0.06, lock)
-        self.models = Pool("models", "max_resident_model_bytes", 0.03, lock)
+        self._process = psutil.Process()
+        self.lock = threading.RLock()
+        self.much_was_freed = threading.Event()
+        self.experiments = Pool("experiments", "experiments", "max_experiment_bytes", 0.60, self)
+        self.batch = Pool("batch", "batch work", "max_queue_bytes", 0.15, self)
+        self.control = Pool("control", "control work", "max_queue_bytes", 0.05, self)
+        self.requests = Pool("requests", "large requests", "max_request_bytes", 0.06, self)
+        self.models = Pool("models", "models", "max_resident_model_bytes", 0.03, self)
         self.control.lender, self.batch.borrower = self.batch, self.control
         self.pools = (self.experiments, self.batch, self.control, self.requests, self.models)
         self._divide(_BASE_BYTES)
@@ -132,11 +141,20 @@ class Memory:
     @property
     def for_loads(self) -> int:
         """What all the processes that read and compile models may take just now."""
-        return max(self._usable - self.held, int(self._usable * _LOADS_SHARE))
+        idle = self._usable - self.held - max(0, self._uncounted())
+        return max(idle, int(self._usable * _LOADS_SHARE))
+
+    def is_overdrawn(self) -> bool:
+        """Whether what nobody has claimed fills half of the room that is left for it."""
+        return self._uncounted() > self._settings.max_memory_bytes * _UNCOUNTED_SHARE / 2
 
     def share_with_gpu(self) -> None:
         """Makes room for the context of an integrated GPU."""
         self._divide(_BASE_BYTES + _CUDA_BYTES)
+
+    def _uncounted(self) -> int:
+        resident: int = self._process.memory_info().rss
+        return resident - self.base - self.held
 
     def _divide(self, base: int) -> None:
         total = self._settings.max_memory_bytes

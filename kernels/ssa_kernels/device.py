@@ -108,6 +108,9 @@ class Device(ABC):
         """For what kernels write once, and the host may read."""
         return self.allocate(size)
 
+    def trim(self) -> None:  # noqa: B027 (most devices keep nothing)
+        """Gives back the freed memory that it keeps for reuse."""
+
     @abstractmethod
     def upload(self, data: bytes) -> Buffer: ...
 

@@ -121,7 +121,9 @@ class Reduction:
             seen = every_seen[span]
             owners = ends.searchsorted(seen, side="right")
             values = (seen - zeros[owners]).astype(np.float64)
-            yield Tallies.of(cells[owners] + self._first_cell, values, counts[seen].astype(np.int64))
+            yield Tallies.of(
+                cells[owners] + self._first_cell, values, counts[seen].astype(np.int64)
+            )
 
     def _sorted_in_stretches(self, cell: int) -> Iterator[Tallies]:
         """Each stretch is handed to the device as if it were the first and only cell."""

@@ -56,6 +56,10 @@ class Summary:
             ValueCounts() if spec.count_values else None,
         )
 
+    @property
+    def tally_bytes(self) -> int:
+        return self.value_counts.nbytes if self.value_counts else 0
+
     def merge(self, other: Summary, pause: Pause = no_pause) -> None:
         for part in other.parts():
             pause()

@@ -79,14 +79,16 @@ class ValueCounts:
         """Takes a batch that is in order, without repeats."""
         cuts = np.concatenate([[0], tallies.keys.searchsorted(self._bounds), [len(tallies.keys)]])
         self._length += len(tallies.keys)
-        allowance = 3 * BATCH  # pages tend to fall due together; the rest wait for the next batch
-        for index in np.flatnonzero(np.diff(cuts))[::-1].tolist():
+        due = []
+        for index in np.flatnonzero(np.diff(cuts)).tolist():
             page, (start, stop) = self._pages[index], cuts[index : index + 2].tolist()
             page.runs.append(tallies.copied(slice(start, stop)))
             page.added += stop - start
-            if page.is_due and allowance > 0:
-                allowance -= page.distinct + page.added
-                self._sort(index)
+            if page.is_due:
+                due.append(page)
+        # Pages tend to fall due together. Two at a time keep up with the batches.
+        for page in sorted(due, key=lambda each: each.added)[-2:]:
+            self._sort(self._pages.index(page))
 
     def batches(self, pause: Pause = no_pause) -> list[Tallies]:
         """All in order, without repeats."""

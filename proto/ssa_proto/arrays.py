@@ -34,6 +34,12 @@ def read_array(message: Message, field: str) -> NDArray[Any]:
     return np.array(values, dtype)
 
 
+def field_header(message: Message, field: str, size: int) -> bytes:
+    """What precedes the `size` bytes of a packed, nested or `bytes` field on the wire."""
+    number = message.DESCRIPTOR.fields_by_name[field].number
+    return _varint(number << 3 | _LENGTH_DELIMITED) + _varint(size)
+
+
 @cache
 def _layout(message: Descriptor, field: str) -> tuple[bytes, np.dtype[Any]]:
     descriptor = message.fields_by_name[field]

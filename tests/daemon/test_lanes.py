@@ -19,7 +19,9 @@ from tests.support.daemon import wait_until
 
 CPU = Device("cpu", None, 1, 0.002, is_gpu=False)
 INTERRUPTS = SimpleQueue()
-BACKEND = SimpleNamespace(device=SimpleNamespace(interrupt=lambda: INTERRUPTS.put(None)))
+BACKEND = SimpleNamespace(
+    device=SimpleNamespace(interrupt=lambda: INTERRUPTS.put(None), is_integrated=False)
+)
 GPU = Device("cuda", BACKEND, 1, 0.003, is_gpu=True, lone_slice_seconds=600)
 
 

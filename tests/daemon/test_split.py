@@ -49,7 +49,10 @@ def node(tmp_path):
 def plan(node, trajectories, scenarios=1, backend=None, budget=None):
     spec = EnsembleSpec(TIMES, trajectories, 1, scenarios=scenarios, count_values=True)
     ensemble = Ensemble(node.model.program, spec)
-    request = EnsembleRequest(ensemble, Priority.BATCH, backend, budget, False, False, False, 0, 0)
+    claim = node.scheduler.memory.batch.claim()
+    request = EnsembleRequest(
+        ensemble, Priority.BATCH, backend, budget, False, False, False, 0, 0, claim
+    )
     return request, place(request, node.model.costs, node.devices, node.scheduler)
 
 

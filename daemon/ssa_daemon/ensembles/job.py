@@ -6,8 +6,9 @@ import math
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,15 @@ from prometheus_client import Counter
 
 from ssa_daemon import metrics
 from ssa_daemon.devices import Device
+from ssa_daemon.ensembles.chunk_room import ChunkRoom
 from ssa_daemon.ensembles.chunks import Sizer, Tile, Tiler
-from ssa_daemon.ensembles.request import EnsembleRequest
+from ssa_daemon.ensembles.request import REPLY_COPIES, EnsembleRequest
+from ssa_daemon.ensembles.totals import Totals
 from ssa_daemon.errors import DeadlineError
 from ssa_daemon.models.registry import Model
 from ssa_daemon.scheduling.job import Job, Task
 from ssa_kernels import Chunk, Summary
+from ssa_kernels.slicing import Pause, no_pause
 
 RAW_BUFFER_BYTES = 16 << 20
 """Raw output in the making, and again raw output that waits to be sent."""
@@ -35,13 +39,6 @@ class RawOutput:
     tile: Tile
     samples: NDArray[np.float64] | None
     final_states: NDArray[np.float64] | None
-
-
-@dataclass(slots=True)
-class _Round:
-    trajectories: range
-    missing: int
-    summaries: list[Summary] = field(default_factory=list)
 
 
 class EnsembleJob(Job):
@@ -65,7 +62,6 @@ class EnsembleJob(Job):
             [device, partner] if partner else [device],
             arrived_at=arrived_at,
             stop_at=arrived_at + budget - min(_REPLY_SECONDS, budget / 10),
-            memory_bytes=request.memory_bytes,
         )
         self.request = request
         self.model = model
@@ -87,16 +83,17 @@ class EnsembleJob(Job):
 
         self._counting = threading.Lock()
         self._advanced = 0.0
-        self._merging = threading.Lock()
-        self._rounds: dict[int, _Round] = {}  # the unfinished ones, by their first trajectory
-        self._total: Summary | None = None
-        self._complete = 0
+        self._totals = Totals(request.ensemble, request.claim)
+        self._most_rounds = 1
+        self._claim_memory()
 
     def has_task(self, device: Device) -> bool:
         if not self._tiler.remaining:
             return False
         # Summaries wait for every earlier round, so a slow one must hold the later ones back.
-        if self._tiler.is_between_rounds and len(self._rounds) > 2 * device.workers:
+        if self._tiler.is_between_rounds and self._totals.open_rounds >= self._most_rounds:
+            return False
+        if not self._room.fits_another:
             return False
         if self._partner and device is not self._partner and self._is_rest_for(self._partner):
             return False
@@ -117,11 +114,16 @@ class EnsembleJob(Job):
             size = min(size, affordable)
             round_length = min(size, affordable * device.workers // spec.scenarios)
             round_length = sizer.aligned(round_length, remaining // spec.scenarios)
+        size = sizer.aligned(size, remaining)
+        free = self._room.free
+        while (held := self._chunk_bytes(device, min(size, remaining))) > free and size > 1:
+            size = sizer.aligned(min(size, remaining) // 2, remaining)
         starts_round = self._tiler.is_between_rounds
-        tile = self._tiler.take(sizer.aligned(size, remaining), round_length)
+        tile = self._tiler.take(size, round_length)
         if starts_round:
-            self._rounds[tile.round.start] = _Round(tile.round, spec.scenarios * len(tile.round))
-        return _ChunkTask(self, device, tile)
+            self._totals.open_round(tile.round)
+        self._room.count(held)
+        return _ChunkTask(self, device, tile, partial(self._room.count, -held))
 
     def work_done(self, device: Device) -> tuple[float, float]:
         operations, bytes_moved = self.model.program.work_per_event
@@ -132,58 +134,69 @@ class EnsembleJob(Job):
         elapsed = (time.monotonic() - self.arrived_at) / (self.stop_at - self.arrived_at)
         return min(1.0, max(self._advanced / self._size, elapsed))
 
-    def outcome(self) -> tuple[Summary, int]:
+    def outcome(self, pause: Pause = no_pause) -> tuple[Summary, int]:
         """Waits for the end. Returns the summary, and the trajectories in each scenario of it."""
         self.wait()
-        with self._merging:
-            if self._total is None or not self._complete:
-                raise DeadlineError(
-                    f"the budget of {self.request.budget_seconds:g} s ended before the first "
-                    "trajectories were complete; allow more time, or simulate less"
-                )
-            return self._total, self._complete
+        if (total := self._totals.take(pause)) is None:
+            raise DeadlineError(
+                f"the budget of {self.request.budget_seconds:g} s ended before the first "
+                "trajectories were complete; allow more time, or simulate less"
+            )
+        return total, self._totals.complete
+
+    def close(self) -> None:
+        """Frees what it has gathered, whoever still refers to it."""
+        self._totals.close()
+        self.raw.clear()
 
     def record_slice(self, device: Device, events: int, trajectories: float) -> None:
         with self._counting:
             self.events[device.name] += events
             self._advanced += trajectories
 
-    def record_chunk(self, device: Device, tile: Tile, chunk: Chunk, seconds: float) -> None:
-        """Takes what it needs from a finished chunk, which has had `seconds` so far."""
-        start, request = time.monotonic(), self.request
-        summary = chunk.summarize()
+    def gather(self, tile: Tile, chunk: Chunk) -> Iterator[bool]:
+        """Takes what it needs from a finished chunk. It yields between short pieces of work."""
+        request, totals = self.request, self._totals
+        for part in chunk.parts():
+            totals.add(tile, part)
+            yield True
         if request.include_samples or request.include_final_states:
             samples = chunk.samples() if request.include_samples else None
             final_states = chunk.final_states() if request.include_final_states else None
             self.raw.append(RawOutput(tile, samples, final_states))
             self.announce_change()
-        with self._merging:
-            if self.ended_at is None:
-                self._merge(tile, summary)
-        seconds += time.monotonic() - start
-        self._sizers[device.name].learn(tile.size, seconds)
-        self.model.costs.learn(device, request.ensemble.spec, tile.size, summary.events, seconds)
+        chunk.close()
+        totals.end_tile(tile)
+        while totals.join_some():
+            yield True
 
-    def _merge(self, tile: Tile, summary: Summary) -> None:
-        own = self._rounds[tile.round.start]
-        own.missing -= tile.size
-        if tile.size == self._size:
-            self._total = summary
-        elif self.request.budget_seconds is None:
-            self._add_to_total(summary)
-        else:
-            own.summaries.append(summary)
-        while (first := self._rounds.get(self._complete)) and not first.missing:
-            for each in first.summaries:
-                self._add_to_total(each)
-            del self._rounds[self._complete]
-            self._complete = first.trajectories.stop
-        if self._complete == self.request.ensemble.spec.trajectories:
+    def record_chunk(self, device: Device, tile: Tile, events: int, seconds: float) -> None:
+        spec = self.request.ensemble.spec
+        self._sizers[device.name].learn(tile.size, seconds)
+        self.model.costs.learn(device, spec, tile.size, events, seconds)
+        if self._totals.complete == spec.trajectories:
             self.finish()
 
-    def _add_to_total(self, summary: Summary) -> None:
-        self._total = self._total or Summary.empty(self.request.ensemble)
-        self._total.merge(summary)
+    def _claim_memory(self) -> None:
+        """All that can be known beforehand. Tallies and larger chunks are claimed as they come."""
+        request, ensemble = self.request, self.request.ensemble
+        sums = ensemble.spec.scenarios * len(ensemble.spec.times) * ensemble.summary_row_bytes
+        size = sums + REPLY_COPIES * request.reply_bytes
+        if request.budget_seconds is not None:
+            fitting = request.claim.pool.limit // 8 // sums
+            self._most_rounds = max(1, min(2 * self.devices[0].workers + 1, fitting))
+            size += self._most_rounds * sums
+        if request.is_streamed:
+            size += min(self._size * request.raw_bytes_each, 2 * RAW_BUFFER_BYTES)
+        if self.devices[0].is_gpu:
+            size += len(ensemble.task)
+        smallest = max([self._chunk_bytes(each, 1) for each in self.devices])
+        self._room = ChunkRoom(request.claim, smallest, besides=size)
+
+    def _chunk_bytes(self, device: Device, size: int) -> int:
+        request, kernel = self.request, self.model.kernels[device.name]
+        raw = size * request.raw_bytes_each  # once more, while it is put in order
+        return kernel.host_bytes(request.ensemble, size, is_raw=raw > 0) + raw
 
     def _is_rest_for(self, partner: Device) -> bool:
         """Whether it would finish all that is left before the other could finish any of it."""
@@ -207,24 +220,47 @@ class EnsembleJob(Job):
 
 
 class _ChunkTask:
-    def __init__(self, job: EnsembleJob, device: Device, tile: Tile) -> None:
+    def __init__(
+        self, job: EnsembleJob, device: Device, tile: Tile, on_close: Callable[[], None]
+    ) -> None:
         self._job = job
         self._device = device
         self._tile = tile
+        self._on_close = on_close
         self._chunk: Chunk | None = None
+        self._gathering: Iterator[bool] | None = None
         self._events = 0
         self._progress = 0.0
         self._seconds = 0.0
 
     def advance(self, seconds: float) -> bool:
-        job, tile, start = self._job, self._tile, time.monotonic()
+        start, is_done = time.monotonic(), False
+        if self._gathering is None:
+            self._simulate(seconds)
+        if self._gathering is not None:
+            # Nothing would interrupt a long slice here, so this one is always short.
+            until = time.monotonic() + self._device.slice_seconds
+            while not (is_done := not next(self._gathering, False)) and time.monotonic() < until:
+                pass
+        self._seconds += time.monotonic() - start
+        if is_done:
+            self._job.record_chunk(self._device, self._tile, self._events, self._seconds)
+        return is_done
+
+    def close(self) -> None:
+        if self._chunk is not None:
+            self._chunk.close()
+        self._gathering = None
+        self._on_close()
+
+    def _simulate(self, seconds: float) -> None:
+        job, tile = self._job, self._tile
         if self._chunk is None:
             kernel = job.model.kernels[self._device.name]
             ensemble, is_raw = job.request.ensemble, job.request.raw_bytes_each > 0
             self._chunk = kernel.start(ensemble, tile.scenarios, tile.trajectories, is_raw=is_raw)
         chunk = self._chunk
         is_finished = chunk.advance(seconds)
-        self._seconds += time.monotonic() - start
 
         events_counter, trajectories_counter = _counters(self._device.name)
         events, progress = chunk.events, 1.0 if is_finished else chunk.progress
@@ -234,12 +270,7 @@ class _ChunkTask:
         self._events, self._progress = self._events + new_events, progress
         if is_finished:
             trajectories_counter.inc(tile.size)
-            job.record_chunk(self._device, tile, chunk, self._seconds)
-        return is_finished
-
-    def close(self) -> None:
-        if self._chunk is not None:
-            self._chunk.close()
+            self._gathering = job.gather(tile, chunk)
 
 
 @cache

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ssa_daemon.memory import Claim
 from ssa_daemon.scheduling.job import Priority
 from ssa_kernels import Ensemble
 
 BOTH = "cpu+cuda"
+REPLY_COPIES = 3
+"""Of its arrays, its encoded pieces, its bytes and gRPC's copy, three can be alive at once."""
 
 
 @dataclass(slots=True)
@@ -23,4 +26,7 @@ class EnsembleRequest:
     """Its raw output leaves block by block, instead of piling up until the end."""
     raw_bytes_each: int
     """The raw output of one trajectory."""
-    memory_bytes: int
+    reply_bytes: int
+    """The most that the arrays of its last message take."""
+    claim: Claim
+    """Holds what it takes so far. Whatever else the call needs is added to it."""

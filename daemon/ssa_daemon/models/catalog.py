@@ -36,6 +36,14 @@ class Catalog:
             rows = database.execute(f"SELECT {_COLUMNS} FROM models ORDER BY last_used DESC")
             return [ModelRecord(*row) for row in rows]
 
+    def size(self, model_id: str) -> int:
+        with self._store.transaction() as database:
+            query = "SELECT length(content) FROM model_files WHERE id = ?"
+            row = database.execute(query, (model_id,)).fetchone()
+        if row is None:
+            raise _not_found(model_id)
+        return int(row[0])
+
     def read(self, model_id: str) -> tuple[ModelRecord, bytes]:
         with self._store.transaction() as database:
             query = f"SELECT {_COLUMNS}, content FROM models JOIN model_files USING (id) WHERE id=?"

@@ -12,7 +12,9 @@ import pickle
 import resource
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from ssa_kernels import Toolchain, lower
@@ -48,6 +50,11 @@ class Order:
 
 
 def main() -> None:
+    # So that its compilers can be killed with it. A session of its own would get its own share of
+    # the CPU on some systems, whatever its niceness.
+    os.setpgid(0, 0)
+    with suppress(OSError):  # if memory does run out, the kernel ends this and not the daemon
+        Path("/proc/self/oom_score_adj").write_text("1000")
     answer = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a library's chatter is not the answer
     order: Order = pickle.load(sys.stdin.buffer)

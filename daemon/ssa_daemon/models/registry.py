@@ -8,7 +8,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +16,7 @@ from functools import partial
 from ssa_daemon import metrics
 from ssa_daemon.devices import Device
 from ssa_daemon.ensembles.costs import Costs
-from ssa_daemon.errors import BusyError, StorageError
+from ssa_daemon.errors import BusyError, CancelledError, StorageError
 from ssa_daemon.limits import MAX_MODEL_BYTES, MAX_NAME_CHARACTERS, MAX_WAITING_LOADS, check_limit
 from ssa_daemon.models.catalog import Catalog, ModelRecord
 from ssa_daemon.models.child import ENSEMBLES, Target
@@ -27,6 +27,10 @@ from ssa_daemon.settings import Settings
 from ssa_daemon.store import Store
 from ssa_kernels import Kernel, Kind, Program
 from ssa_kernels.errors import RequestError
+from ssa_kernels.slicing import Pause, no_pause
+
+_LARGE_FILE_BYTES = 1 << 20
+_CHECK_SECONDS = 0.05
 
 
 @dataclass(eq=False)
@@ -55,10 +59,13 @@ class Registry:
         toolchains = (device.backend.toolchain for device in devices.values())
         self._compiler = Compiler(toolchains, settings, scheduler.memory)
         self._max_resident = min(settings.max_resident_models, settings.max_stored_models)
+        self._memory = scheduler.memory
         self._pool = scheduler.memory.models
+        self._claim = self._pool.claim()
 
         self._lock = threading.Lock()  # never held while waiting for the disk
         self._changing = threading.Lock()  # keeps the catalog and the resident set in step
+        self._decoding = threading.Lock()  # which takes several times a program's size
         self._resident: OrderedDict[str, Model] = OrderedDict()  # least recently used first
         self._loading: dict[str, Future[Model]] = {}
         self._waiting_places = threading.Semaphore(MAX_WAITING_LOADS)
@@ -73,9 +80,16 @@ class Registry:
         return len(self._resident)
 
     def load(
-        self, content: bytes, name: str = "", molecules_per_unit: float | None = None
+        self,
+        content: bytes,
+        name: str = "",
+        molecules_per_unit: float | None = None,
+        check: Pause = no_pause,
     ) -> tuple[Model, bool]:
-        """Stores a model and makes it resident. Also returns whether this call compiled it."""
+        """Stores a model and makes it resident. Also returns whether this call compiled it.
+
+        `check` is called meanwhile, and raises CancelledError to stop the work.
+        """
         check_limit("bytes in the model's file", len(content), MAX_MODEL_BYTES)
         check_limit("characters in the model's name", len(name), MAX_NAME_CHARACTERS)
         if molecules_per_unit is not None and not 0 < molecules_per_unit < math.inf:
@@ -86,7 +100,9 @@ class Registry:
         model, compiled = self._find_resident(model_id), False
         if model is None:
             with self._waiting():
-                model, compiled = self._make_resident(model_id, content, name, molecules_per_unit)
+                model, compiled = self._make_resident(
+                    model_id, content, name, molecules_per_unit, check
+                )
         if name and name != model.record.name:
             self._keep(model, replace(model.record, name=name), content)
         return model, compiled
@@ -94,15 +110,19 @@ class Registry:
     def get(self, model_id: str) -> Model:
         if model := self._find_resident(model_id):
             return model
-        with self._waiting():
+        with self._waiting(), self._memory.requests.claim() as claim:
+            if (size := self._catalog.size(model_id)) >= _LARGE_FILE_BYTES:
+                claim.resize(size)
             record, content = self._catalog.read(model_id)
-            return self._make_resident(model_id, content, record.name, record.molecules_per_unit)[0]
+            # Not cancelled with its caller, or calls with short deadlines would never get it back.
+            scale = record.molecules_per_unit
+            return self._make_resident(model_id, content, record.name, scale, no_pause)[0]
 
     def program(self, content: bytes, molecules_per_unit: float | None, target: Target) -> Program:
         """Builds a model for a caller that keeps the file itself. It is not stored or listed."""
         check_limit("bytes in the model's file", len(content), MAX_MODEL_BYTES)
         model_id = _content_id(content, molecules_per_unit)
-        program, compiled = self._program(model_id, content, molecules_per_unit, target)
+        program, compiled = self._program(model_id, content, molecules_per_unit, target, no_pause)
         if compiled:
             self._disk_cache.prune()
         return program
@@ -118,7 +138,8 @@ class Registry:
         with self._changing:
             self._catalog.delete(model_id)
             with self._lock:
-                self._resident.pop(model_id, None)
+                if model := self._resident.pop(model_id, None):
+                    self._claim.grow(-model.program.size)
 
     def close(self) -> None:
         self._compiler.close()
@@ -139,18 +160,28 @@ class Registry:
             self._waiting_places.release()
 
     def _make_resident(
-        self, model_id: str, content: bytes, name: str, molecules_per_unit: float | None
+        self,
+        model_id: str,
+        content: bytes,
+        name: str,
+        molecules_per_unit: float | None,
+        check: Pause,
     ) -> tuple[Model, bool]:
         """The first caller does the work; those who come meanwhile share its outcome."""
         mine: Future[Model] = Future()
-        with self._lock:
-            if model := self._resident.get(model_id):
-                return model, False
-            first = self._loading.setdefault(model_id, mine)
-        if first is not mine:
-            return first.result(), False
+        while True:
+            with self._lock:
+                if model := self._resident.get(model_id):
+                    return model, False
+                first = self._loading.setdefault(model_id, mine)
+            if first is mine:
+                break
+            while not wait([first], _CHECK_SECONDS).done:
+                check()
+            with suppress(CancelledError):  # the first caller has gone, so another takes over
+                return first.result(), False
         try:
-            model, compiled = self._build(model_id, content, name, molecules_per_unit)
+            model, compiled = self._build(model_id, content, name, molecules_per_unit, check)
             self._keep(model, model.record, content)
             mine.set_result(model)
             return model, compiled
@@ -162,10 +193,17 @@ class Registry:
                 del self._loading[model_id]
 
     def _build(
-        self, model_id: str, content: bytes, name: str, molecules_per_unit: float | None
+        self,
+        model_id: str,
+        content: bytes,
+        name: str,
+        molecules_per_unit: float | None,
+        check: Pause,
     ) -> tuple[Model, bool]:
         start = time.monotonic()
-        program, compiled = self._program(model_id, content, molecules_per_unit, ENSEMBLES)
+        program, compiled = self._program(model_id, content, molecules_per_unit, ENSEMBLES, check)
+        advice = "raise the daemon's max_resident_model_bytes"
+        check_limit("bytes in the compiled model", program.size, self._pool.largest, advice)
         kernels = {key: self._load_kernel(each, program) for key, each in self._devices.items()}
         if compiled:
             self._disk_cache.prune()
@@ -183,15 +221,22 @@ class Registry:
         return Model(record, program, kernels, costs), compiled
 
     def _program(
-        self, model_id: str, content: bytes, molecules_per_unit: float | None, target: Target
+        self,
+        model_id: str,
+        content: bytes,
+        molecules_per_unit: float | None,
+        target: Target,
+        check: Pause,
     ) -> tuple[Program, bool]:
         """Also returns whether it had to be compiled."""
-        program, toolchains = self._disk_cache.read(model_id), self._compiler.toolchains
+        with self._decoding:
+            program, toolchains = self._disk_cache.read(model_id), self._compiler.toolchains
         if program and all(each.is_built(program, target.task) for each in toolchains):
             return program, False
-        data = self._compiler.compile(content, molecules_per_unit, target)
+        data = self._compiler.compile(content, molecules_per_unit, target, check)
         self._disk_cache.write(model_id, data)
-        return Program.from_bytes(data), True
+        with self._decoding:
+            return Program.from_bytes(data), True
 
     def _load_kernel(self, device: Device, program: Program) -> Kernel:
         try:
@@ -218,6 +263,7 @@ class Registry:
                 for each in evicted:
                     del self._resident[each.record.id]
                 self._resident[record.id] = model
+            self._claim.correct(size)
 
 
 def _content_id(content: bytes, molecules_per_unit: float | None) -> str:

@@ -16,6 +16,8 @@ from ssa_daemon.scheduling.job import Job, Priority, Task
 
 _LONGEST_HOLD_SECONDS = 0.1
 """By then a reading or a reload may have changed the governor's answer."""
+_TRIM_SECONDS = 1.0
+"""Other threads free a GPU's buffers too, so its idle worker looks this often."""
 
 
 @dataclass(eq=False, slots=True)
@@ -57,6 +59,8 @@ class Lane:
         """The length of the running slice, if it is a long one. Such a device has one worker."""
         self._held_until = 0.0
         self._is_closing = False
+        is_trimmed = device.is_gpu and device.backend.device.is_integrated
+        self._trim_seconds = _TRIM_SECONDS if is_trimmed else None
         self._busy_seconds = metrics.BUSY_SECONDS.labels(device.name)
         self._threads = [
             threading.Thread(target=self._work, name=f"{device.name}-{number}", daemon=True)
@@ -117,6 +121,14 @@ class Lane:
     def _work(self) -> None:
         while not self._is_closing:
             self._serve_once()  # a function of its own, so that no job stays referenced while idle
+            if self._trim_seconds:
+                self._trim()
+
+    def _trim(self) -> None:
+        try:
+            self.device.backend.device.trim()
+        except Exception as error:
+            self._on_error(error)
 
     def _serve_once(self) -> None:
         with self._lock:
@@ -129,7 +141,7 @@ class Lane:
                     entry = None
                     self._hold(delay)
                 elif not entry:
-                    self._work_arrived.wait()
+                    self._work_arrived.wait(self._trim_seconds)
         for each in abandoned:
             _close(each)
         if entry and task:

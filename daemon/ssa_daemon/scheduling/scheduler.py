@@ -15,6 +15,7 @@ from ssa_daemon.memory import Claim, Memory, Pool
 from ssa_daemon.power import Power
 from ssa_daemon.scheduling.job import FunctionJob, Job, Priority
 from ssa_daemon.scheduling.lane import Lane
+from ssa_daemon.scheduling.turns import Turns
 
 T = TypeVar("T")
 
@@ -67,6 +68,7 @@ class Scheduler:
         }
         pools = {Priority.CONTROL: memory.control, Priority.BATCH: memory.batch}
         self.queues = {each: Queue(each, max_jobs[each], pools[each]) for each in Priority}
+        self.turns = Turns(self.queues[Priority.CONTROL].jobs.__len__)
         self._is_closed = False
 
     @contextmanager

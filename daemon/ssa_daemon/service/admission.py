@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import grpc
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
 from ssa_daemon.core import Core
-from ssa_daemon.errors import BusyError, CrashedError
-from ssa_daemon.service.calls import Call
+from ssa_daemon.memory import Claim
+from ssa_daemon.scheduling.turns import Pacer
+from ssa_daemon.service.arrivals import LARGE_BYTES, Arrivals
+from ssa_daemon.service.calls import Call, check_active
+from ssa_daemon.service.encoding import serialize
 from ssa_daemon.supervision.crashes import mark_of
+from ssa_kernels.errors import RequestError
 
 _ENSEMBLE_METHODS = (
     "LoadModel",
@@ -23,16 +27,20 @@ _ENSEMBLE_METHODS = (
     "MergeSummaries",
 )
 _EXPERIMENT_SERVICE = "/ssa.v1.ExperimentService"
-_LARGE_BYTES = 1 << 20
-"""A smaller request, as from a control loop, is never kept out for its size."""
+
+
+class _Admitted(NamedTuple):
+    request: Message
+    mark: bytes
+    slot: slice
+    claim: Claim | None
 
 
 class Admission(grpc.ServerInterceptor):
     def __init__(self, core: Core) -> None:
         self._core = core
         self._handlers: dict[str, Any] = {}
-        self._lock = threading.Lock()
-        self._held_bytes = 0
+        self._arrivals = Arrivals(core.memory)
 
     def intercept_service(
         self, continuation: Callable[[Any], Any], handler_call_details: grpc.HandlerCallDetails
@@ -46,64 +54,61 @@ class Admission(grpc.ServerInterceptor):
 
     def _guarded(self, path: str, handler: Any) -> Any:
         service, _, method = path.rpartition("/")
-        is_experiment = service == _EXPERIMENT_SERVICE
+        is_experiment, is_step = service == _EXPERIMENT_SERVICE, method == "StepExperiment"
         if not (is_experiment or method in _ENSEMBLE_METHODS):
             return handler
-        crashes, name = self._core.crashes, method.encode()
+        crashes, turns, name = self._core.crashes, self._core.scheduler.turns, method.encode()
 
-        def enter(request: Message, context: grpc.ServicerContext) -> tuple[bytes, slice, int]:
-            identity = _identity(request)
-            mark = mark_of(name, identity, is_experiment=is_experiment)
-            size = len(identity) if len(identity) >= _LARGE_BYTES else 0
+        def enter(messages: Iterator[bytes], context: grpc.ServicerContext) -> _Admitted:
+            claim = None
             try:
+                data = self._arrivals.receive(messages, is_step=is_step)
+                if len(data) < LARGE_BYTES:
+                    request = handler.request_deserializer(data)
+                else:
+                    request = handler.request_deserializer(b"")
+                    pacer = Pacer(turns, partial(check_active, context), is_control=is_step)
+                    claim = self._arrivals.parse(data, request, pacer, is_step=is_step)
+                # A step is known by its key, since a retry has less of its budget left.
+                identity = f"{request.name}\0{request.key}".encode() if is_step else data
+                mark = mark_of(name, identity, is_experiment=is_experiment)
                 crashes.check(mark)
-                if size:
-                    self._hold(size)
-            except (CrashedError, BusyError):
+            except Exception as error:
+                if claim:
+                    claim.release()
+                data = identity = request = b""  # gRPC keeps the error, and so this frame
                 with Call(method, context, self._core.activity):
+                    if isinstance(error, DecodeError):
+                        raise RequestError(f"the request is not a valid message: {error}") from None
                     raise
-            return mark, crashes.in_flight.add(mark), size
+            if is_step:
+                turns.steps.add(context)
+            return _Admitted(request, mark, crashes.in_flight.add(mark), claim)
 
-        def leave(slot: slice, size: int) -> None:
-            crashes.in_flight.remove(slot)
-            if size:
-                with self._lock:
-                    self._held_bytes -= size
+        def leave(admitted: _Admitted, context: grpc.ServicerContext) -> None:
+            turns.steps.discard(context)
+            crashes.in_flight.remove(admitted.slot)
+            if admitted.claim:
+                admitted.claim.release()
 
-        def unary(request: Message, context: grpc.ServicerContext) -> Any:
-            mark, slot, size = enter(request, context)
+        def unary(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+            admitted = enter(messages, context)
             try:
-                reply = handler.unary_unary(request, context)
+                reply = handler.unary_unary(admitted.request, context)
             finally:
-                leave(slot, size)
-            crashes.acquit(mark)
+                leave(admitted, context)
+            crashes.acquit(admitted.mark)
             return reply
 
-        def stream(request: Message, context: grpc.ServicerContext) -> Iterator[Any]:
-            mark, slot, size = enter(request, context)
+        def stream(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
+            admitted = enter(messages, context)
             try:
-                yield from handler.unary_stream(request, context)
+                yield from handler.unary_stream(admitted.request, context)
             finally:
-                leave(slot, size)
-            crashes.acquit(mark)
+                leave(admitted, context)
+            crashes.acquit(admitted.mark)
 
-        coders = handler.request_deserializer, handler.response_serializer
+        # The wire is the same for a stream of one request, and the handler decides when to read it.
         if handler.response_streaming:
-            return grpc.unary_stream_rpc_method_handler(stream, *coders)
-        return grpc.unary_unary_rpc_method_handler(unary, *coders)
-
-    def _hold(self, size: int) -> None:
-        with self._lock:
-            if self._held_bytes and self._held_bytes + size > self._core.memory.requests.limit:
-                raise BusyError(
-                    f"other large requests hold {self._held_bytes >> 20} MiB; try again later"
-                )
-            self._held_bytes += size
-
-
-def _identity(request: Any) -> bytes:
-    """A step is known by its key, since a retry has less of its budget left."""
-    if request.DESCRIPTOR.name == "StepExperimentRequest":
-        return f"{request.name}\0{request.key}".encode()
-    content: bytes = request.SerializeToString()
-    return content
+            return grpc.stream_stream_rpc_method_handler(stream, None, serialize)
+        return grpc.stream_unary_rpc_method_handler(unary, None, serialize)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import secrets
 import time
+import traceback
 from functools import cache
 from types import TracebackType
 from typing import Any
@@ -77,6 +78,10 @@ class Call:
         if not job.is_over and not self._context.add_callback(cancel):
             cancel()
 
+    def check(self) -> None:
+        """Raises if the caller has cancelled, disconnected or reached its deadline."""
+        check_active(self._context)
+
     def hold(self, claim: Claim) -> Claim:
         """Releases the claim once the reply has left, however slowly the caller reads it."""
         self._claims.append(claim)
@@ -127,9 +132,15 @@ class Call:
         else:
             message = _shortened(str(error))
             log.warning("request", **fields, reason=reason, error=message)
+        traceback.clear_frames(error.__traceback__)  # or their arrays wait for the collector
         if not isinstance(error, GeneratorExit):
             self._context.set_trailing_metadata(((REASON_KEY, reason), (REQUEST_ID_KEY, self.id)))
             self._context.abort(code, message)
+
+
+def check_active(context: grpc.ServicerContext) -> None:
+    if not context.is_active():
+        raise errors.CancelledError("the call was cancelled")
 
 
 @cache

@@ -11,26 +11,30 @@ from ssa_daemon.ensembles.job import EnsembleJob, RawOutput
 from ssa_daemon.ensembles.request import EnsembleRequest
 from ssa_daemon.power import Power
 from ssa_daemon.service.calls import Call
+from ssa_daemon.service.encoding import Draft
 from ssa_daemon.service.ensemble_requests import stream_name
 from ssa_daemon.service.enums import BACKENDS
 from ssa_daemon.service.partial_summaries import PartialSummary
 from ssa_kernels import NUMERICS_VERSION, Summary
+from ssa_kernels.ensemble import Floats
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import write_array
+
+Result = Draft[pb.EnsembleResult]
 
 _BLOCK_BYTES = 1 << 20
 _RAW_FIELDS = ("samples", "final_states")
 
 
 def write_result(
-    result: pb.EnsembleResult, spec: pb.EnsembleSpec, job: EnsembleJob, call: Call, power: Power
+    draft: Result, spec: pb.EnsembleSpec, job: EnsembleJob, call: Call, power: Power
 ) -> None:
-    """Waits for the job to end, then writes everything but its raw output."""
-    summary, trajectories = job.outcome()
-    used = job.request.ensemble.spec
+    """For a job that has ended. Writes everything but its raw output."""
+    summary, trajectories = job.outcome(draft.pause)
+    result, used = draft.message, job.request.ensemble.spec
     write_outline(result, spec, job.request, call)
     indices = range(used.first_index, used.first_index + trajectories)
-    write_summary(result, spec, PartialSummary(summary, [indices]))
+    write_summary(draft, spec, PartialSummary(summary, [indices]))
     result.cut_short = trajectories < used.trajectories
     for device, _ in job.busy_seconds():
         result.backends.append(BACKENDS[device.name])
@@ -61,29 +65,38 @@ def write_outline(
     result.request_id = call.id
 
 
-def write_summary(result: pb.EnsembleResult, spec: pb.EnsembleSpec, held: PartialSummary) -> None:
-    result.trajectories = held.trajectories
-    result.events = held.summary.events
+def write_summary(draft: Result, spec: pb.EnsembleSpec, held: PartialSummary) -> None:
+    draft.message.trajectories = held.trajectories
+    draft.message.events = held.summary.events
     if spec.partial:
-        result.partial_summary = held.to_bytes(spec)
+        draft.write_bytes("partial_summary", held.encoded(spec, draft.pause))
     else:
-        _write_statistics(result, spec, held.summary)
+        _write_statistics(draft, spec, held.summary)
 
 
-def write_raw_output(result: pb.EnsembleResult, job: EnsembleJob) -> None:
+def write_raw_output(draft: Result, job: EnsembleJob) -> None:
     """Puts the chunks' raw output in order, without what a budget left out."""
-    if not job.raw:
-        return
-    count = result.trajectories
-    kept = [raw for raw in job.raw.copy() if raw.tile.trajectories.stop <= count]
-    job.raw.clear()
-    for field in _RAW_FIELDS:
-        if (first := getattr(kept[0], field)) is not None:
-            whole = np.empty((result.scenarios, count, *first.shape[2:]))
-            for raw in kept:
+    if job.raw:
+        wholes = _joined_raw_output(draft, job)
+        while wholes:
+            draft.write_array(*wholes.pop(0))
+
+
+def _joined_raw_output(draft: Result, job: EnsembleJob) -> list[tuple[str, Floats]]:
+    shape = draft.message.scenarios, draft.message.trajectories
+    wholes = [
+        (field, np.empty(shape + first.shape[2:]))
+        for field in _RAW_FIELDS
+        if (first := getattr(job.raw[0], field)) is not None
+    ]
+    while job.raw:
+        draft.pause()
+        raw = job.raw.popleft()
+        if raw.tile.trajectories.stop <= shape[1]:
+            for field, whole in wholes:
                 place = _slice(raw.tile.scenarios), _slice(raw.tile.trajectories)
                 whole[place] = getattr(raw, field)
-            write_array(result, field, whole)
+    return wholes
 
 
 def layout_message(job: EnsembleJob) -> pb.StreamEnsembleResponse:
@@ -116,25 +129,31 @@ def _write_layout(message: pb.EnsembleResult | pb.EnsembleLayout, request: Ensem
         message.state_names.extend(request.ensemble.program.state_names)
 
 
-def _write_statistics(result: pb.EnsembleResult, spec: pb.EnsembleSpec, summary: Summary) -> None:
-    mean, sd = summary.mean_and_sd()
-    write_array(result, "mean", mean)
-    if result.trajectories > 1:
-        write_array(result, "sd", sd)
+def _write_statistics(draft: Result, spec: pb.EnsembleSpec, summary: Summary) -> None:
+    mean, sd = summary.mean_and_sd(draft.pause)
+    draft.write_array("mean", mean)
+    if draft.message.trajectories > 1:
+        draft.write_array("sd", sd)
     if summary.ensemble.spec.count_values:
-        write_array(result, "quantiles", summary.quantiles(spec.quantile_levels[:]))
+        draft.write_array("quantiles", summary.quantiles(spec.quantile_levels[:], draft.pause))
     if summary.bin_counts:
-        _write_bins(result, spec, summary)
+        _write_bins(draft, spec, summary)
 
 
-def _write_bins(result: pb.EnsembleResult, spec: pb.EnsembleSpec, summary: Summary) -> None:
-    for wanted, counts in zip(spec.histograms, summary.bin_counts, strict=False):
-        write_array(
-            result.histograms.add(output=wanted.output, edges=wanted.edges), "counts", counts
-        )
+def _write_bins(draft: Result, spec: pb.EnsembleSpec, summary: Summary) -> None:
+    sets = zip(spec.histograms, summary.ensemble.spec.bins, summary.bin_counts, strict=False)
+    for wanted, bins, counts in sets:
+        draft.pause()
+        histogram = Draft(pb.Histogram(output=wanted.output), draft.pause)
+        histogram.write_array("edges", bins.edges)
+        histogram.write_array("counts", counts)
+        draft.write_bytes("histograms", histogram.pieces())
     if spec.thresholds:
-        reached = [counts[..., 1] for counts in summary.bin_counts[len(spec.histograms) :]]
-        write_array(result, "threshold_probabilities", np.stack(reached, -1) / result.trajectories)
+        shares = np.empty((*summary.whole_sums.shape[:2], len(spec.thresholds)))
+        for place, counts in enumerate(summary.bin_counts[len(spec.histograms) :]):
+            draft.pause()
+            shares[..., place] = counts[..., 1] / draft.message.trajectories
+        draft.write_array("threshold_probabilities", shares)
 
 
 def _slice(indices: range) -> slice:

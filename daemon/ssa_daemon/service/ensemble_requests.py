@@ -8,15 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ssa_daemon import limits
-from ssa_daemon.ensembles.job import RAW_BUFFER_BYTES
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
 from ssa_daemon.limits import check_limit
+from ssa_daemon.memory import Claim
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.service.enums import BACKENDS, PRIORITIES, read_enum
 from ssa_daemon.service.scenarios import count_scenarios, read_inputs, read_values
 from ssa_daemon.streams import DEFAULT_STREAM, Streams
 from ssa_kernels import DEFAULT_MAX_EVENTS, Bins, Ensemble, EnsembleSpec, Program
 from ssa_kernels.errors import RequestError
+from ssa_kernels.slicing import Pause, no_pause
+from ssa_kernels.value_counts import MAX_DISTINCT_VALUES, TALLY_BYTES
 from ssa_proto import MAX_MESSAGE_BYTES
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import read_array
@@ -24,18 +26,27 @@ from ssa_proto.arrays import read_array
 _BACKEND_CHOICES = BACKENDS | {BOTH: pb.BACKEND_CPU_AND_CUDA}
 _NUMBER_BYTES = 8
 _MAX_ARRAY_BYTES = MAX_MESSAGE_BYTES - (4 << 20)  # the rest is for times and names
-# For the total and one chunk's summary, roughly.
-_CELL_BYTES = 128
-_REAL_CELL_BYTES = 512
+_OUTPUT_BYTES = 1024
+"""An output's name in the request and the reply, and its code."""
+
+
+def read_priority(spec: pb.EnsembleSpec) -> Priority:
+    return read_enum("priority", spec.priority, PRIORITIES) or Priority.BATCH
 
 
 def read_request(
-    spec: pb.EnsembleSpec, program: Program, streams: Streams, *, is_streamed: bool
+    spec: pb.EnsembleSpec,
+    program: Program,
+    claim: Claim,
+    pause: Pause = no_pause,
+    *,
+    is_streamed: bool,
 ) -> EnsembleRequest:
     scenarios = count_scenarios(spec)
     _check_numbers(spec, scenarios)
     times = read_array(spec, "times")
     check_limit("sample times", len(times), limits.MAX_TIMES)
+    check_limit("outputs", len(spec.outputs), limits.MAX_SUMMARY_CELLS)
     named_outputs = tuple(spec.outputs[:])
     outputs = named_outputs or program.default_outputs
     rows = scenarios * len(times)
@@ -47,7 +58,6 @@ def read_request(
     )
     raw_bytes = raw_bytes_each * scenarios * spec.trajectories
     reply_bytes = _check_reply_size(spec, rows, cells, 0 if is_streamed else raw_bytes)
-    priority = read_enum("priority", spec.priority, PRIORITIES) or Priority.BATCH
     backend = read_enum("backend", spec.backend, _BACKEND_CHOICES)
 
     if backend == BOTH and spec.HasField("budget_seconds"):
@@ -55,6 +65,8 @@ def read_request(
             "an ensemble with a time budget runs on one backend; choose one, or auto"
         )
 
+    # The model counts too, since the call keeps it in memory even if it is evicted meanwhile.
+    claim.grow(program.size + 4 * times.nbytes + _OUTPUT_BYTES * len(named_outputs))
     ensemble = Ensemble(
         program,
         EnsembleSpec(
@@ -64,35 +76,41 @@ def read_request(
             first_index=spec.first_index,
             start_time=spec.start_time,
             scenarios=scenarios,
-            values=read_values(spec, scenarios),
-            inputs=read_inputs(spec, scenarios),
+            values=read_values(spec, scenarios, claim, pause),
+            inputs=read_inputs(spec, scenarios, claim, pause),
             outputs=named_outputs,
             count_values=bool(spec.quantile_levels),
             bins=_read_bins(spec, outputs) if spec.histograms or spec.thresholds else (),
             max_events=spec.max_events if spec.HasField("max_events") else DEFAULT_MAX_EVENTS,
         ),
+        pause,
     )
+    if ensemble.spec.values:
+        claim.grow(-sum(each.nbytes for each in ensemble.spec.values.values()))  # now packed
     real_cells = rows * len(ensemble.compiled_outputs.real)
     check_limit("scenarios x times x outputs other than species", real_cells, limits.MAX_REAL_CELLS)
-    if stream := stream_name(spec):
-        ensemble = ensemble.with_seed(*streams.draw(stream, spec.trajectories))
+    if spec.partial:
+        tallies = min(cells * spec.trajectories, MAX_DISTINCT_VALUES) if spec.quantile_levels else 0
+        partial_bytes = rows * ensemble.summary_row_bytes + tallies * TALLY_BYTES
+        reply_bytes += min(partial_bytes, limits.MAX_PARTIAL_SUMMARY_BYTES)
     return EnsembleRequest(
         ensemble=ensemble,
-        priority=priority,
+        priority=read_priority(spec),
         backend=backend,
         budget_seconds=spec.budget_seconds if spec.HasField("budget_seconds") else None,
         include_samples=spec.include_samples,
         include_final_states=spec.include_final_states,
         is_streamed=is_streamed,
         raw_bytes_each=raw_bytes_each,
-        memory_bytes=(
-            cells * _CELL_BYTES
-            + real_cells * _REAL_CELL_BYTES
-            + 2 * reply_bytes
-            + min(raw_bytes, 2 * RAW_BUFFER_BYTES)
-            + 2 * sum(each.nbytes for each in ensemble.spec.values.values())
-        ),
+        reply_bytes=reply_bytes,
+        claim=claim,
     )
+
+
+def draw_seed(spec: pb.EnsembleSpec, request: EnsembleRequest, streams: Streams) -> None:
+    """Unless the request has its own."""
+    if stream := stream_name(spec):
+        request.ensemble = request.ensemble.with_seed(*streams.draw(stream, spec.trajectories))
 
 
 def stream_name(spec: pb.EnsembleSpec) -> str:

@@ -9,15 +9,25 @@ from ssa_daemon.limits import check_limit
 from ssa_daemon.models.catalog import ModelRecord
 from ssa_daemon.models.registry import Model
 from ssa_daemon.service.enums import KINDS
+from ssa_kernels import Program
+from ssa_kernels.slicing import Pause
 from ssa_proto import MAX_MESSAGE_BYTES
 from ssa_proto import simulation_pb2 as pb
+
+_CHANNEL_BYTES = 1500
 
 
 def model_message(record: ModelRecord, resident: bool = True) -> pb.Model:
     return pb.Model(**asdict(record), resident=resident)
 
 
-def description(model: Model, max_channels: int | None) -> pb.DescribeModelResponse:
+def description_bytes(program: Program, max_channels: int | None) -> int:
+    """Roughly the most that `description` takes: the text as objects, a message and its bytes."""
+    channels = 0 if max_channels == 0 else _CHANNEL_BYTES * program.channel_count
+    return 3 * program.size + channels
+
+
+def description(model: Model, max_channels: int | None, pause: Pause) -> pb.DescribeModelResponse:
     program = model.program
     reply = pb.DescribeModelResponse(
         model=model_message(model.record),
@@ -27,6 +37,7 @@ def description(model: Model, max_channels: int | None) -> pb.DescribeModelRespo
         state_names=program.state_names,
     )
     for variable in program.variables:
+        pause()
         reply.variables.add(
             name=variable.name,
             kind=KINDS[variable.kind],
@@ -35,6 +46,7 @@ def description(model: Model, max_channels: int | None) -> pb.DescribeModelRespo
         )
     if max_channels != 0:  # decoding a large network's channels takes a while
         for channel in program.channels[:max_channels]:
+            pause()
             reply.channels.add(name=channel.name, equation=channel.equation, law=channel.law)
     for event in program.events:
         assignments = ", ".join(event.assignments)

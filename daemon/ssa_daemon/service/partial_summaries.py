@@ -8,21 +8,29 @@ from __future__ import annotations
 import hashlib
 import struct
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from google.protobuf.message import Message
+
 from ssa_daemon import limits
+from ssa_daemon.ensembles.request import REPLY_COPIES, EnsembleRequest
+from ssa_daemon.ensembles.totals import TallyRoom
 from ssa_daemon.errors import BusyError
 from ssa_daemon.limits import check_limit
 from ssa_kernels import Ensemble, Summary
 from ssa_kernels.errors import RequestError
-from ssa_kernels.sealing import seal, unseal
+from ssa_kernels.sealing import unseal
+from ssa_kernels.slicing import Pause
 from ssa_proto import simulation_pb2 as pb
+from ssa_proto.arrays import field_header, write_array
 
 _HEADER = struct.Struct("<32sH")
 _RANGE = struct.Struct("<QQ")
 _MAX_RANGES = 4096
+_COPIES = 4
+"""Of a partial summary's bytes, while its two checksums are checked."""
 
 
 @dataclass(slots=True)
@@ -34,20 +42,30 @@ class PartialSummary:
     def trajectories(self) -> int:
         return sum(each.stop - each.start for each in self.indices)
 
-    def to_bytes(self, spec: pb.EnsembleSpec) -> bytes:
+    def encoded(self, spec: pb.EnsembleSpec, pause: Pause) -> list[bytes]:
+        """Its bytes in pieces. The sums are sealed, and then the whole."""
         advice = "merge neighbouring parts first"
         check_limit("separate ranges in a partial summary", len(self.indices), _MAX_RANGES, advice)
-        header = _HEADER.pack(_fingerprint(spec, self.summary.ensemble), len(self.indices))
-        ranges = b"".join(_RANGE.pack(each.start, each.stop) for each in self.indices)
-        data = seal(header + ranges + self.summary.to_bytes())
+        header = _HEADER.pack(_fingerprint(spec, self.summary.ensemble, pause), len(self.indices))
+        pieces = [header + b"".join(_RANGE.pack(each.start, each.stop) for each in self.indices)]
+        inner, outer = hashlib.sha256(), hashlib.sha256(pieces[0])
+        size = len(pieces[0]) + inner.digest_size + outer.digest_size
         advice = "ask for fewer times, outputs or bins, or for no quantiles"
-        check_limit(
-            "bytes in a partial summary", len(data), limits.MAX_PARTIAL_SUMMARY_BYTES, advice
-        )
-        return data
+        for piece in self.summary.encoded(pause):
+            size += len(piece)
+            check_limit(
+                "bytes in a partial summary", size, limits.MAX_PARTIAL_SUMMARY_BYTES, advice
+            )
+            inner.update(piece)
+            outer.update(piece)
+            pieces.append(piece)
+        outer.update(inner.digest())
+        return [*pieces, inner.digest(), outer.digest()]
 
     @classmethod
-    def from_bytes(cls, ensemble: Ensemble, fingerprint: bytes, data: bytes) -> PartialSummary:
+    def from_bytes(
+        cls, ensemble: Ensemble, fingerprint: bytes, data: bytes, room: TallyRoom, pause: Pause
+    ) -> PartialSummary:
         try:
             content = unseal(data)
             found, count = _HEADER.unpack_from(content)
@@ -60,25 +78,40 @@ class PartialSummary:
                 "a partial summary is of another request: its model, seed, times, values, inputs "
                 "or outputs differ"
             )
-        held = cls(Summary.from_bytes(ensemble, content[end:]), indices)
+        sums = content[end:]
+        room.need(Summary.tally_bytes_in(sums))
+        held = cls(Summary.from_bytes(ensemble, sums, pause), indices)
         if not (indices and all(indices)) or held.trajectories != int(held.summary.counts[0]):
             raise RequestError("a partial summary does not hold the trajectories that it names")
         return held
 
 
 def merge_summaries(
-    spec: pb.EnsembleSpec, ensemble: Ensemble, summaries: Sequence[bytes]
+    spec: pb.EnsembleSpec, request: EnsembleRequest, summaries: Sequence[bytes], pause: Pause
 ) -> PartialSummary:
     if not summaries:
         raise RequestError("there are no partial summaries to merge")
     check_limit("partial summaries", len(summaries), limits.MAX_PARTIAL_SUMMARIES)
-    fingerprint = _fingerprint(spec, ensemble)
+    ensemble, claim = request.ensemble, request.claim
+    sums = ensemble.spec.scenarios * len(ensemble.spec.times) * ensemble.summary_row_bytes
+    claim.grow(sums + max(sums, REPLY_COPIES * request.reply_bytes))  # a part, or the reply
+    fingerprint, room = _fingerprint(spec, ensemble, pause), TallyRoom(claim)
     whole = range(spec.first_index, spec.first_index + spec.trajectories)
     total = PartialSummary(Summary.empty(ensemble), [])
-    for data in summaries:
-        part = PartialSummary.from_bytes(ensemble, fingerprint, data)
+
+    def add(data: bytes) -> None:
+        claim.grow(_COPIES * len(data))
+        part = PartialSummary.from_bytes(ensemble, fingerprint, data, room, pause)
+        claim.grow(-_COPIES * len(data))
         total.indices = _joined(total.indices + part.indices, whole)
-        total.summary.merge(part.summary)
+        room.held += (tallied := part.summary.tally_bytes)
+        for each in part.summary.parts():
+            pause()
+            room.add(total.summary, each)
+        room.held -= tallied
+
+    for data in summaries:
+        add(data)
     if not spec.partial and total.indices != [whole]:
         raise RequestError(
             f"the partial summaries hold {total.trajectories:,} of the {len(whole):,} trajectories"
@@ -87,7 +120,7 @@ def merge_summaries(
 
 
 class Merges:
-    """Merging waits in no queue, so this bounds its threads and memory."""
+    """Merging waits in no queue, so this bounds its threads."""
 
     def __init__(self) -> None:
         self._places = threading.Semaphore(limits.MAX_MERGES)
@@ -117,19 +150,29 @@ def _joined(ranges: list[range], whole: range) -> list[range]:
     return joined
 
 
-def _fingerprint(spec: pb.EnsembleSpec, ensemble: Ensemble) -> bytes:
-    """Of all that the parts of one ensemble have in common."""
-    shared = pb.EnsembleSpec(
+def _fingerprint(spec: pb.EnsembleSpec, ensemble: Ensemble, pause: Pause) -> bytes:
+    """Of all that the parts of one ensemble have in common: that spec's bytes, made in pieces."""
+    first = pb.EnsembleSpec(
         model_id=spec.model_id,
         seed=ensemble.spec.seed,
-        times=spec.times,
         start_time=spec.start_time,
         scenarios=ensemble.spec.scenarios,
-        sweeps=spec.sweeps,
-        overrides=[each for each in spec.overrides if not each.per_trajectory],
-        inputs=spec.inputs,
-        outputs=ensemble.outputs,
-        histograms=spec.histograms,
-        thresholds=spec.thresholds,
     )
-    return hashlib.sha256(shared.SerializeToString(deterministic=True)).digest()
+    write_array(first, "times", ensemble.spec.times)
+    digest = hashlib.sha256(first.SerializeToString(deterministic=True))
+
+    def add(field: str, entries: Iterable[Message]) -> None:
+        for entry in entries:
+            pause()
+            data = entry.SerializeToString(deterministic=True)
+            digest.update(field_header(spec, field, len(data)))
+            digest.update(data)
+
+    add("sweeps", spec.sweeps)
+    add("overrides", (each for each in spec.overrides if not each.per_trajectory))
+    add("inputs", spec.inputs)
+    last = pb.EnsembleSpec(outputs=ensemble.outputs)
+    digest.update(last.SerializeToString(deterministic=True))
+    add("histograms", spec.histograms)
+    add("thresholds", spec.thresholds)
+    return digest.digest()

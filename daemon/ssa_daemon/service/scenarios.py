@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ssa_daemon.limits import MAX_EXPANDED_VALUES, MAX_SCENARIOS, check_limit
+from ssa_daemon.memory import Claim
 from ssa_kernels import Schedule
 from ssa_kernels.errors import RequestError
+from ssa_kernels.slicing import Pause
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import read_array
 
 Array = NDArray[np.float64]
-Setting = TypeVar("Setting", pb.Override, pb.Input)
+
+_ARRAY_BYTES = 256
+"""Of an array's object and its place in a mapping."""
+_SWITCH_BYTES = 72
+"""A time and a value of a schedule, and their row while it is sorted and packed."""
 
 
 def count_scenarios(spec: pb.EnsembleSpec) -> int:
@@ -37,22 +41,30 @@ def count_scenarios(spec: pb.EnsembleSpec) -> int:
     return spec.scenarios
 
 
-def read_values(spec: pb.EnsembleSpec, scenarios: int) -> dict[str, Array]:
-    """Arrays of shape (1 or scenarios, 1 or trajectories), with NaN where nothing is set."""
+def read_values(
+    spec: pb.EnsembleSpec, scenarios: int, claim: Claim, pause: Pause
+) -> dict[str, Array]:
+    """Arrays of shape (1 or scenarios, 1 or trajectories), with NaN where nothing is set.
+
+    It claims room for them, and for the two copies that packing them makes.
+    """
     if not (spec.sweeps or spec.overrides):
         return {}
-    grouped = _by_name_and_scenario(spec.overrides, "override", scenarios)
-    given = {
-        name: {key: _read_override(each, scenarios, spec.trajectories) for key, each in own.items()}
-        for name, own in grouped.items()
-    }
-    shapes = {name: _shape(rows, scenarios) for name, rows in given.items()}
+    shapes: dict[str, tuple[int, int]] = {}
+    for each in spec.overrides:
+        pause()
+        rows, columns = _shape(each, scenarios, spec.trajectories)
+        height, width = shapes.get(each.name, (1, 1))
+        rows = rows if _scenario(each, "override", scenarios) is None else scenarios
+        shapes[each.name] = max(height, rows), max(width, columns)
     total = len(spec.sweeps) * scenarios + sum(map(math.prod, shapes.values()))
     check_limit("values in sweeps and overrides", total, MAX_EXPANDED_VALUES)
+    claim.grow(3 * 8 * total + _ARRAY_BYTES * (len(shapes) + len(spec.sweeps)))
 
-    values = {name: _combine(rows, shapes[name]) for name, rows in given.items()}
+    values = _read_overrides(spec, shapes, scenarios, pause)
     repeats = scenarios
     for sweep in spec.sweeps:
+        pause()
         if sweep.name in values:
             raise RequestError(f"{sweep.name!r} is swept, so it cannot be set or swept again")
         points = _finite(read_array(sweep, "values"), f"the sweep of {sweep.name!r}")
@@ -62,16 +74,20 @@ def read_values(spec: pb.EnsembleSpec, scenarios: int) -> dict[str, Array]:
     return values
 
 
-def read_inputs(spec: pb.EnsembleSpec, scenarios: int) -> list[dict[str, Schedule]]:
-    """No mapping, one for all scenarios, or one for each."""
+def read_inputs(
+    spec: pb.EnsembleSpec, scenarios: int, claim: Claim, pause: Pause
+) -> list[dict[str, Schedule]]:
+    """No mapping, one for all scenarios, or one for each. It claims room to pack them too."""
     if not spec.inputs:
         return []
     schedules: defaultdict[int | None, dict[str, Schedule]] = defaultdict(dict)
-    for name, own in _by_name_and_scenario(spec.inputs, "input", scenarios).items():
-        for scenario, each in own.items():
-            schedules[scenario][name] = Schedule(
-                read_array(each, "times"), read_array(each, "values")
-            )
+    for each in spec.inputs:
+        pause()
+        own = schedules[_scenario(each, "input", scenarios)]
+        if each.name in own:
+            raise RequestError(f"the input of {each.name!r} is given twice")
+        claim.grow(2 * _ARRAY_BYTES + _SWITCH_BYTES * max(len(each.times), len(each.values)))
+        own[each.name] = Schedule(read_array(each, "times"), read_array(each, "values"))
     shared = schedules.pop(None, {})
     for sweep in spec.sweeps:
         if sweep.name in shared and (shared[sweep.name].times[:1] <= spec.start_time).any():
@@ -81,55 +97,65 @@ def read_inputs(spec: pb.EnsembleSpec, scenarios: int) -> list[dict[str, Schedul
             )
     if not schedules:
         return [shared]
-    copies = scenarios * sum(len(schedule.times) for schedule in shared.values())
-    check_limit("input values over all scenarios", copies, MAX_EXPANDED_VALUES)
-    return [shared | schedules.get(scenario, {}) for scenario in range(scenarios)]
+    switches = sum(max(1, len(schedule.times)) for schedule in shared.values())
+    check_limit("input values over all scenarios", scenarios * switches, MAX_EXPANDED_VALUES)
+    claim.grow(len(schedules) * (_SWITCH_BYTES * switches + _ARRAY_BYTES))
+    inputs = [shared] * scenarios
+    for scenario, own in schedules.items():
+        pause()
+        assert scenario is not None
+        inputs[scenario] = shared | own if shared else own
+    return inputs
 
 
-def _by_name_and_scenario(
-    settings: Sequence[Setting], kind: str, scenarios: int
-) -> dict[str, dict[int | None, Setting]]:
-    grouped: defaultdict[str, dict[int | None, Setting]] = defaultdict(dict)
-    for each in settings:
-        scenario = each.scenario if each.HasField("scenario") else None
-        if scenario is not None and scenario >= scenarios:
-            raise RequestError(
-                f"the {kind} of {each.name!r} is for scenario {scenario}, "
-                f"but the scenarios are 0 to {scenarios - 1}"
-            )
-        if scenario in grouped[each.name]:
-            raise RequestError(f"the {kind} of {each.name!r} is given twice")
-        grouped[each.name][scenario] = each
-    return grouped
+def _scenario(setting: pb.Override | pb.Input, kind: str, scenarios: int) -> int | None:
+    if not setting.HasField("scenario"):
+        return None
+    if setting.scenario >= scenarios:
+        raise RequestError(
+            f"the {kind} of {setting.name!r} is for scenario {setting.scenario}, "
+            f"but the scenarios are 0 to {scenarios - 1}"
+        )
+    return setting.scenario
 
 
-def _read_override(override: pb.Override, scenarios: int, trajectories: int) -> Array:
-    what = f"the override of {override.name!r}"
+def _shape(override: pb.Override, scenarios: int, trajectories: int) -> tuple[int, int]:
     if override.per_scenario and override.HasField("scenario"):
-        raise RequestError(f"{what} has both per_scenario and scenario")
+        raise RequestError(f"the override of {override.name!r} has both per_scenario and scenario")
     rows = scenarios if override.per_scenario else 1
     columns = trajectories if override.per_trajectory else 1
     if len(override.values) != rows * columns:
         raise RequestError(
-            f"{what} has {len(override.values)} values, but its per_scenario and per_trajectory "
-            f"call for {rows * columns}"
+            f"the override of {override.name!r} has {len(override.values)} values, but its "
+            f"per_scenario and per_trajectory call for {rows * columns}"
         )
-    return _finite(read_array(override, "values"), what).reshape(rows, columns)
+    return rows, columns
 
 
-def _shape(rows: dict[int | None, Array], scenarios: int) -> tuple[int, int]:
-    height = len(rows[None]) if rows.keys() == {None} else scenarios
-    return height, max(each.shape[1] for each in rows.values())
-
-
-def _combine(rows: dict[int | None, Array], shape: tuple[int, int]) -> Array:
-    if rows.keys() == {None}:
-        return rows[None]
-    combined = np.full(shape, rows.get(None, np.nan))
-    for scenario, row in rows.items():
-        if scenario is not None:
-            combined[scenario] = row[0]
-    return combined
+def _read_overrides(
+    spec: pb.EnsembleSpec, shapes: dict[str, tuple[int, int]], scenarios: int, pause: Pause
+) -> dict[str, Array]:
+    """A scenario's own value wins over one for all scenarios."""
+    shared: dict[str, Array] = {}
+    own: dict[str, Array] = {}
+    for each in spec.overrides:
+        pause()
+        name, what = each.name, f"the override of {each.name!r}"
+        given = _finite(read_array(each, "values"), what)
+        if each.HasField("scenario"):
+            if name not in own:
+                own[name] = np.full(shapes[name], np.nan)
+            is_repeated = not math.isnan(own[name][each.scenario, 0])
+            own[name][each.scenario] = given
+        else:
+            is_repeated = name in shared
+            shared[name] = given.reshape(scenarios if each.per_scenario else 1, -1)
+        if is_repeated:
+            raise RequestError(f"{what} is given twice")
+    for name in own.keys() & shared.keys():
+        pause()
+        np.copyto(own[name], shared[name], where=np.isnan(own[name]))
+    return shared | own
 
 
 def _finite(values: Array, what: str) -> Array:

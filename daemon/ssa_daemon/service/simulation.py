@@ -7,6 +7,8 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
 
 from grpc import ServicerContext
 
@@ -17,10 +19,14 @@ from ssa_daemon.ensembles.job import EnsembleJob
 from ssa_daemon.ensembles.placement import place
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
 from ssa_daemon.models.registry import Model
+from ssa_daemon.scheduling.job import Priority
+from ssa_daemon.scheduling.turns import Pacer
 from ssa_daemon.service import ensemble_replies, model_replies
+from ssa_daemon.service.arrivals import LARGE_BYTES
 from ssa_daemon.service.attachments import Attachments, Send
 from ssa_daemon.service.calls import Call
-from ssa_daemon.service.ensemble_requests import read_request
+from ssa_daemon.service.encoding import Draft
+from ssa_daemon.service.ensemble_requests import draw_seed, read_priority, read_request
 from ssa_daemon.service.enums import BACKENDS, PRIORITIES
 from ssa_daemon.service.partial_summaries import Merges, merge_summaries
 from ssa_kernels import DEFAULT_MAX_EVENTS, NUMERICS_VERSION
@@ -33,6 +39,8 @@ _PROGRESS_SECONDS = 0.2
 
 
 class SimulationService(SimulationServiceServicer):
+    """A large reply is returned as bytes, which `Admission` passes on."""
+
     def __init__(self, core: Core, attachments: Attachments) -> None:
         self._core = core
         self._attachments = attachments
@@ -82,7 +90,9 @@ class SimulationService(SimulationServiceServicer):
     ) -> pb.LoadModelResponse:
         with Call("LoadModel", context, self._core.activity) as call:
             scale = request.molecules_per_unit if request.HasField("molecules_per_unit") else None
-            model, compiled = self._core.models.load(request.content, request.name, scale)
+            model, compiled = self._core.models.load(
+                request.content, request.name, scale, call.check
+            )
             call.facts.update(model_id=model.record.id, compiled=compiled)
             return pb.LoadModelResponse(
                 model=model_replies.model_message(model.record),
@@ -101,9 +111,14 @@ class SimulationService(SimulationServiceServicer):
     def DescribeModel(
         self, request: pb.DescribeModelRequest, context: ServicerContext
     ) -> pb.DescribeModelResponse:
-        with Call("DescribeModel", context, self._core.activity):
+        with Call("DescribeModel", context, self._core.activity) as call:
             max_channels = request.max_channels if request.HasField("max_channels") else None
-            return model_replies.description(self._core.models.get(request.model_id), max_channels)
+            model = self._core.models.get(request.model_id)
+            size = model_replies.description_bytes(model.program, max_channels)
+            if size >= LARGE_BYTES:
+                call.hold(self._core.memory.batch.claim(size))
+            with self._pacer(call) as pause:
+                return model_replies.description(model, max_channels, pause)
 
     def UnloadModel(
         self, request: pb.UnloadModelRequest, context: ServicerContext
@@ -113,40 +128,43 @@ class SimulationService(SimulationServiceServicer):
             call.facts.update(model_id=request.model_id)
             return pb.UnloadModelResponse()
 
-    def RunEnsemble(
-        self, request: pb.RunEnsembleRequest, context: ServicerContext
-    ) -> pb.RunEnsembleResponse:
+    def RunEnsemble(self, request: pb.RunEnsembleRequest, context: ServicerContext) -> Any:
         with Call("RunEnsemble", context, self._core.activity) as call:
-            spec, reply = request.spec, pb.RunEnsembleResponse()
-            job = self._make_job(spec, call, is_streamed=False)
-            with self._core.scheduler.running(job):
+            spec, reply, pacer = request.spec, pb.RunEnsembleResponse(), self._pacer(call)
+            job = self._make_job(spec, call, pacer, is_streamed=False)
+            draft = Draft(reply.result, pacer)
+            with closing(job), self._core.scheduler.running(job):
                 call.own(job)
-                ensemble_replies.write_result(reply.result, spec, job, call, self._core.power)
-                ensemble_replies.write_raw_output(reply.result, job)
-            return reply
+                job.wait()
+                with pacer:
+                    ensemble_replies.write_result(draft, spec, job, call, self._core.power)
+                    ensemble_replies.write_raw_output(draft, job)
+            return draft.within(reply, "result")
 
     def StreamEnsemble(
         self, request: pb.StreamEnsembleRequest, context: ServicerContext
-    ) -> Iterator[pb.StreamEnsembleResponse]:
+    ) -> Iterator[Any]:
         with Call("StreamEnsemble", context, self._core.activity) as call:
-            job = self._make_job(request.spec, call, is_streamed=True)
+            spec, last, pacer = request.spec, pb.StreamEnsembleResponse(), self._pacer(call)
+            job = self._make_job(spec, call, pacer, is_streamed=True)
+            draft = Draft(last.result, pacer)
             # A caller that stops reading holds this thread, so it keeps its place in the queue.
-            with self._core.scheduler.running(job):
+            with closing(job), self._core.scheduler.running(job):
                 call.own(job)
                 yield ensemble_replies.layout_message(job)
                 yield from self._updates(job)
-                last = pb.StreamEnsembleResponse()
-                ensemble_replies.write_result(
-                    last.result, request.spec, job, call, self._core.power
-                )
+                job.wait()
+                with pacer:
+                    ensemble_replies.write_result(draft, spec, job, call, self._core.power)
                 yield from self._blocks(job)
-                yield last
+                job.close()
+                yield draft.within(last, "result")
 
     def PrepareEnsemble(
         self, request: pb.PrepareEnsembleRequest, context: ServicerContext
     ) -> pb.PrepareEnsembleResponse:
         with Call("PrepareEnsemble", context, self._core.activity) as call:
-            model, wanted = self._read(request.spec, call, is_streamed=True)
+            model, wanted = self._read(request.spec, call, self._pacer(call), is_streamed=True)
             reply, devices = pb.PrepareEnsembleResponse(), self._core.devices
             ensemble_replies.write_outline(reply.result, request.spec, wanted, call)
             names = list(devices) if wanted.backend in (None, BOTH) else [str(wanted.backend)]
@@ -156,31 +174,42 @@ class SimulationService(SimulationServiceServicer):
             )
             return reply
 
-    def MergeSummaries(
-        self, request: pb.MergeSummariesRequest, context: ServicerContext
-    ) -> pb.MergeSummariesResponse:
+    def MergeSummaries(self, request: pb.MergeSummariesRequest, context: ServicerContext) -> Any:
         with Call("MergeSummaries", context, self._core.activity) as call, self._merges.place():
-            spec, reply = request.spec, pb.MergeSummariesResponse()
+            spec, reply, pacer = request.spec, pb.MergeSummariesResponse(), self._pacer(call)
             if not spec.HasField("seed"):
                 raise RequestError("merging needs the seed that the parts ran with")
-            _, wanted = self._read(spec, call, is_streamed=True)
-            merged = merge_summaries(spec, wanted.ensemble, request.partial_summaries)
-            ensemble_replies.write_outline(reply.result, spec, wanted, call)
-            ensemble_replies.write_summary(reply.result, spec, merged)
-            return reply
+            _, wanted = self._read(spec, call, pacer, is_streamed=True)
+            draft = Draft(reply.result, pacer)
+            with pacer:
+                merged = merge_summaries(spec, wanted, request.partial_summaries, pacer)
+                ensemble_replies.write_outline(reply.result, spec, wanted, call)
+                ensemble_replies.write_summary(draft, spec, merged)
+            return draft.within(reply, "result")
+
+    def _pacer(self, call: Call) -> Pacer:
+        return Pacer(self._core.scheduler.turns, call.check)
 
     def _read(
-        self, spec: pb.EnsembleSpec, call: Call, *, is_streamed: bool
+        self, spec: pb.EnsembleSpec, call: Call, pacer: Pacer, *, is_streamed: bool
     ) -> tuple[Model, EnsembleRequest]:
         if not spec.model_id:
             raise RequestError("spec.model_id is empty; LoadModel gives a model's id")
-        model = self._core.models.get(spec.model_id)
+        core, priority = self._core, read_priority(spec)
+        model = core.models.get(spec.model_id)
         call.facts["model_id"] = model.record.id
-        return model, read_request(spec, model.program, self._core.streams, is_streamed=is_streamed)
+        claim = call.hold(core.scheduler.queues[priority].pool.claim())
+        pacer.is_control = priority is Priority.CONTROL
+        with pacer:
+            request = read_request(spec, model.program, claim, pacer, is_streamed=is_streamed)
+        draw_seed(spec, request, core.streams)
+        return model, request
 
-    def _make_job(self, spec: pb.EnsembleSpec, call: Call, *, is_streamed: bool) -> EnsembleJob:
+    def _make_job(
+        self, spec: pb.EnsembleSpec, call: Call, pacer: Pacer, *, is_streamed: bool
+    ) -> EnsembleJob:
         core = self._core
-        model, request = self._read(spec, call, is_streamed=is_streamed)
+        model, request = self._read(spec, call, pacer, is_streamed=is_streamed)
         device, partner, duty = place(request, model.costs, core.devices, core.scheduler)
         call.facts.update(
             priority=request.priority.value,

@@ -21,10 +21,11 @@ def warm(core: Core, file: Path) -> None:
         # No time passes, so this is quick whatever the model's rates.
         spec = pb.EnsembleSpec(times=[0], trajectories=8, seed=0)
         for device in core.devices.values():
-            request = read_request(spec, model.program, core.streams, is_streamed=False)
-            job = EnsembleJob(request, model, device, time.monotonic())
-            with core.scheduler.running(job):
-                job.outcome()
+            with core.memory.batch.claim() as claim:
+                request = read_request(spec, model.program, claim, is_streamed=False)
+                job = EnsembleJob(request, model, device, time.monotonic())
+                with core.scheduler.running(job):
+                    job.outcome()
     except SimulationError as error:
         log.warning("a preloaded model fails with its own values", file=str(file), why=str(error))
     except (OSError, ModelError) as error:
