@@ -1,6 +1,7 @@
 """Mixed clients against one daemon that is killed again and again: `python -m tests.soak`.
 
 The kills fall in the first half. A restart would hide a leak, so one process serves the rest.
+If they do not fit in that half, each comes as soon as every client has finished a round.
 """
 
 import argparse
@@ -14,9 +15,11 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from ssa_daemon.supervision.in_flight import read_marks
 from tests.soak.clients import Bungler, Instrument, Quitter, Sampler, check_ranges
+from tests.soak.forked import ForkedDaemon
 from tests.support.daemon import Daemon, wait_until
 
 MAX_GROWTH_MB = 8
@@ -27,11 +30,18 @@ def drive(client, stop):
     with client.connect() as ssa:
         for _ in client.rounds(ssa):
             client.calls += 1
-            if stop.wait(client.random.uniform(0, 2 * client.pause)):
+            if client.hurry.wait(client.random.uniform(0, 2 * client.pause)):
+                client.hurry.clear()
+            if stop.is_set():
                 return
 
 
-def work(daemon, clients, seconds, kills=0):
+def hurry(clients):
+    for client in clients:
+        client.hurry.set()
+
+
+def work(daemon, clients, seconds, kills=0, rounds=1):
     """Returns how many kills fell in a step."""
     stop, chance, hits = threading.Event(), random.Random(kills), 0
     start = time.monotonic()
@@ -41,9 +51,15 @@ def work(daemon, clients, seconds, kills=0):
             for number in range(kills):
                 wait_for_a_round(clients, running)
                 due = start + seconds * (number + chance.uniform(0.5, 0.9)) / kills
-                if wait(running, max(1, due - time.monotonic()), FIRST_EXCEPTION).done:
+                if wait(running, max(0, due - time.monotonic()), FIRST_EXCEPTION).done:
                     break
+                hurry(clients)
+                time.sleep(chance.uniform(0, 0.01))
                 hits += kill(daemon, in_a_step=number % 2)
+                if number % 100 == 99 or number == kills - 1:
+                    print(f"{number + 1} kills in {time.monotonic() - start:.0f} s", flush=True)
+            for _ in range(rounds):
+                wait_for_a_round(clients, running)
             wait(running, max(1, start + seconds - time.monotonic()), FIRST_EXCEPTION)
         finally:
             stop.set()
@@ -55,6 +71,7 @@ def work(daemon, clients, seconds, kills=0):
 def wait_for_a_round(clients, running):
     """On a slow machine one request could be in flight at two kills, and be rightly refused."""
     before = [client.calls for client in clients]
+    hurry(clients)
     wait_until(
         lambda: (
             all(client.calls > calls for client, calls in zip(clients, before, strict=True))
@@ -99,7 +116,7 @@ def soak(daemon, seconds, kills):
     kinds = (Instrument, Instrument, Sampler, Sampler, Quitter, Bungler)
     clients = [kind(daemon, seed) for seed, kind in enumerate(kinds)]
     hits = work(daemon, clients, 0.5 * seconds, kills)
-    work(daemon, clients, 0.15 * seconds)
+    work(daemon, clients, 0.15 * seconds, rounds=20)  # a first snapshot opens files
     memory_before, descriptors_before = usage(daemon)
     work(daemon, clients, 0.35 * seconds)
     memory, descriptors = usage(daemon)
@@ -112,6 +129,8 @@ def soak(daemon, seconds, kills):
     check_ranges([each for each in clients if isinstance(each, Sampler)])
     check_log(daemon)
     assert daemon.metric("ssa_crashes_total") == kills
+    for pool in ("batch", "control", "requests"):
+        assert daemon.metric("ssa_memory_held_bytes", pool=pool) == 0, f"a claim on {pool} leaked"
     assert memory - memory_before <= MAX_GROWTH_MB and descriptors <= descriptors_before
     print(f"{kills} kills, {hits} of them in a step: no step lost or changed, no range reused.")
 
@@ -120,9 +139,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--fork", action="store_true", help="restart without importing again")
     arguments = parser.parse_args()
     logging.getLogger("ssa_client").setLevel(logging.ERROR)  # each kill would be announced
-    under_test = Daemon()
+    under_test = ForkedDaemon() if arguments.fork else Daemon()
     try:
         soak(under_test.start(), arguments.seconds, arguments.kills)
     finally:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import threading
 from collections import defaultdict
 from contextlib import suppress
 
@@ -37,6 +38,7 @@ class Client:
         self.random = random.Random(seed)
         self.seed = seed
         self.calls = 0
+        self.hurry = threading.Event()  # ends a pause
 
     def connect(self):
         return ssa_client.connect(self.daemon.address, wait=60)
