@@ -26,6 +26,18 @@ apt_install() {
         apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
+# python310: prints the path of the oldest Python that we support.
+python310() {
+    local candidate
+    for candidate in python3.10 "$(pyenv root 2>/dev/null)"/versions/3.10*/bin/python \
+        "$ROOT/.tools/python3.10/bin/python"; do
+        # A pyenv shim is on PATH even when it cannot run.
+        "$candidate" -c 'import sys; print(sys.executable)' 2>/dev/null && return
+    done
+    micromamba create --yes --quiet --prefix "$ROOT/.tools/python3.10" \
+        --channel conda-forge python=3.10 >&2 && echo "$ROOT/.tools/python3.10/bin/python"
+}
+
 # run_main_job VENV: runs an ensemble as a new user would, away from the checkout.
 run_main_job() {
     (cd "$SCRATCH" && "$1/bin/python" -I "$ROOT/.ci/main_job.py")
