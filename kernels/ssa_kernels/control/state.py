@@ -1,22 +1,38 @@
-"""All that an experiment remembers between steps, and its stored form."""
+"""All that an experiment remembers between steps, and its stored form.
+
+That is a line with the format's number, and then sealed pieces: the state without its cells as
+JSON, and for each part of the cells their JSON, and their clouds as little-endian float64.
+Format 1 is one line of JSON with all the cells, then all their clouds, then one checksum.
+"""
 
 from __future__ import annotations
 
+import hashlib
+import io
 import json
 import math
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ssa_kernels.control.clouds import Cloud, CloudPool
+from ssa_kernels.control.clouds import SLAB_BYTES, Cloud, CloudPool
 from ssa_kernels.control.commands import Commands
 from ssa_kernels.control.frames import FilterStatus
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.ensemble import Floats
-from ssa_kernels.sealing import seal, unseal
+from ssa_kernels.sealing import DIGEST_BYTES, read_piece, sealed_piece, skip_piece
 
-_FORMAT = 1
+_FORMAT_LINE = b'{"format": 2}\n'
+_PART_NUMBERS = 2000
+"""In a part's JSON, which holds the interpreter's lock for about a millisecond."""
+_NUMBERS_A_CELL = 20
+
+Runner = Callable[[Callable[[], Any]], Any]
+"""Makes a short call that uses the device, and returns its result."""
 
 
 class Plan(NamedTuple):
@@ -43,6 +59,10 @@ class Cell(NamedTuple):
     inputs_seen: tuple[float, ...] = ()
     """Each input's value as the cloud's triggers last saw it. Only for a model with events."""
 
+    @property
+    def command_count(self) -> int:
+        return sum(map(len, self.commands.values()))
+
 
 @dataclass
 class State:
@@ -55,45 +75,157 @@ class State:
     """The last two distinct times of frames, the latest last."""
 
 
-def to_bytes(state: State, setup: ControlSetup, pool: CloudPool) -> bytes:
-    """A line of JSON, then the cells' clouds as little-endian float64, then a checksum."""
-    header = {
-        "format": _FORMAT,
+class Part(NamedTuple):
+    """Some cells, with their clouds apart from them and on the host."""
+
+    cells: dict[str, Cell]
+    clouds: bytes
+
+
+class Parted(NamedTuple):
+    """A state on its way to or from a device, of which one part is in memory at a time."""
+
+    rest: State
+    """Without cells."""
+    cell_count: int
+    parts: Iterator[Part]
+
+
+def take_apart(state: State, pool: CloudPool, run: Runner) -> tuple[Parted, Callable[[], None]]:
+    """It lets go of each cloud once that is read. The function lets go of all, from any thread."""
+    left = deque(state.cells.items())
+
+    def parts() -> Iterator[Part]:
+        while cells := _next_cells(left, pool.cloud_bytes):
+            clouds = run(partial(pool.read, [cell.cloud for cell in cells.values() if cell.cloud]))
+            cells = {name: cell._replace(cloud=None) for name, cell in cells.items()}
+            yield Part(cells, clouds)
+
+    return Parted(replace(state, cells={}), len(left), parts()), left.clear
+
+
+def put_together(parted: Parted, pool: CloudPool, run: Runner) -> State:
+    cells = {}
+    for part in parted.parts:
+        clouds = run(partial(pool.adopt, part.clouds))
+        for (name, cell), cloud in zip(part.cells.items(), clouds, strict=True):
+            cells[name] = cell._replace(cloud=cloud)
+    return replace(parted.rest, cells=cells)
+
+
+def encode(parted: Parted, setup: ControlSetup) -> Iterator[bytes]:
+    """Raises ValueError at the end if cells were let go of before they were read."""
+    rest, left = parted.rest, parted.cell_count
+    head = {
         "columns": setup.columns,
-        "shared_commands": state.shared_commands,
-        "shared_since": state.shared_since,
-        "shared_plan": _plain(state.shared_plan),
-        "recent_times": state.recent_times,
-        "cells": {
-            name: cell._asdict() | {"cloud": None, "plan": _plain(cell.plan)}
-            for name, cell in state.cells.items()
-        },
+        "cell_count": left,
+        "shared_commands": rest.shared_commands,
+        "shared_since": rest.shared_since,
+        "shared_plan": _plain(rest.shared_plan),
+        "recent_times": rest.recent_times,
     }
-    clouds = pool.read([cell.cloud for cell in state.cells.values() if cell.cloud])
-    return seal(b"".join([json.dumps(header).encode(), b"\n", *clouds]))
+    yield _FORMAT_LINE
+    yield from sealed_piece(json.dumps(head).encode())
+    for cells, clouds in parted.parts:
+        plain = {name: cell._asdict() | {"plan": _plain(cell.plan)} for name, cell in cells.items()}
+        yield from sealed_piece(json.dumps(plain).encode())
+        yield from sealed_piece(clouds)
+        left -= len(cells)
+    if left:
+        raise ValueError("its particles were needed for a step")
+
+
+def decode(file: BinaryIO, setup: ControlSetup, *, with_clouds: bool = True) -> Parted:
+    """Raises ValueError if it is damaged, now or while its parts are read."""
+    start, size = file.tell(), 8 * setup.cloud_rows * setup.spec.particles
+    if file.read(len(_FORMAT_LINE)) == _FORMAT_LINE:
+        head = json.loads(read_piece(file))
+        parts = _read_parts(file, head["cell_count"], size, with_clouds)
+    else:
+        head = _read_head_of_format_1(file, start, size)
+        parts = _read_parts_of_format_1(file, head.pop("cells"), size, with_clouds)
+    if tuple(head["columns"]) != setup.columns:
+        raise ValueError("the snapshot is of another experiment")
+    rest = State(
+        _commands(head["shared_commands"]),
+        head["shared_since"],
+        _plan(head["shared_plan"]),
+        recent_times=tuple(head.get("recent_times", ())),
+    )
+    return Parted(rest, head["cell_count"], parts)
+
+
+def to_bytes(state: State, setup: ControlSetup, pool: CloudPool) -> bytes:
+    return b"".join(encode(take_apart(state, pool, _here)[0], setup))
 
 
 def from_bytes(data: bytes, setup: ControlSetup, pool: CloudPool) -> State:
-    text, clouds = unseal(data).split(b"\n", 1)
-    header, size = json.loads(text), pool.cloud_bytes
-    is_readable = header["format"] == _FORMAT and tuple(header["columns"]) == setup.columns
-    if not is_readable or len(clouds) != size * len(header["cells"]):
+    return put_together(decode(io.BytesIO(data), setup), pool, _here)
+
+
+def _here(function: Callable[[], Any]) -> Any:
+    return function()
+
+
+def _next_cells(left: deque[tuple[str, Cell]], cloud_bytes: int) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {}
+    numbers = 0
+    while numbers < _PART_NUMBERS and len(cells) < max(1, SLAB_BYTES // cloud_bytes):
+        try:
+            name, cell = left.popleft()
+        except IndexError:
+            break
+        cells[name] = cell
+        numbers += _NUMBERS_A_CELL + 2 * cell.command_count
+        numbers += cell.plan.values.size if cell.plan else 0
+    return cells
+
+
+def _read_parts(file: BinaryIO, left: int, size: int, with_clouds: bool) -> Iterator[Part]:
+    while left:
+        cells = {name: _cell(plain) for name, plain in json.loads(read_piece(file)).items()}
+        left -= len(cells)
+        if not with_clouds:
+            skip_piece(file)
+            yield Part(cells, b"")
+        elif len(clouds := read_piece(file)) == size * len(cells):
+            yield Part(cells, clouds)
+        else:
+            raise ValueError("the snapshot is of another experiment")
+
+
+def _read_head_of_format_1(file: BinaryIO, start: int, size: int) -> dict[str, Any]:
+    end, digest = file.seek(0, io.SEEK_END) - DIGEST_BYTES, hashlib.sha256()
+    file.seek(start)
+    for place in range(start, end, SLAB_BYTES):
+        digest.update(file.read(min(SLAB_BYTES, end - place)))
+    if file.read(DIGEST_BYTES) != digest.digest():
+        raise ValueError("the checksum does not match")
+    file.seek(start)
+    # Other threads get the interpreter's lock in the hook.
+    head: dict[str, Any] = json.loads(file.readline(), object_hook=lambda plain: plain)
+    if head["format"] != 1 or end - file.tell() != size * len(head["cells"]):
         raise ValueError("the snapshot is of another format or experiment")
-    cells = {
-        name: Cell(**plain)._replace(
-            cloud=pool.holding(clouds[index * size : (index + 1) * size]),
-            commands=_commands(plain["commands"]),
-            status=FilterStatus(plain["status"]),
-            plan=_plan(plain["plan"]),
-            wanted=tuple(plain["wanted"]),
-            doubts=tuple(map(tuple, plain.get("doubts", ()))),
-            inputs_seen=tuple(plain.get("inputs_seen", ())),
-        )
-        for index, (name, plain) in enumerate(header["cells"].items())
-    }
-    shared = _commands(header["shared_commands"])
-    times = tuple(header.get("recent_times", ()))
-    return State(shared, header["shared_since"], _plan(header["shared_plan"]), cells, times)
+    return head | {"cell_count": len(head["cells"])}
+
+
+def _read_parts_of_format_1(
+    file: BinaryIO, plain: dict[str, Any], size: int, with_clouds: bool
+) -> Iterator[Part]:
+    left = deque((name, _cell(plain.pop(name))) for name in list(plain))
+    while cells := _next_cells(left, size):
+        yield Part(cells, file.read(size * len(cells) * with_clouds))
+
+
+def _cell(plain: dict[str, Any]) -> Cell:
+    return Cell(**plain)._replace(
+        commands=_commands(plain["commands"]),
+        status=FilterStatus(plain["status"]),
+        plan=_plan(plain["plan"]),
+        wanted=tuple(plain["wanted"]),
+        doubts=tuple(map(tuple, plain.get("doubts", ()))),
+        inputs_seen=tuple(plain.get("inputs_seen", ())),
+    )
 
 
 def _plain(plan: Plan | None) -> Any:
