@@ -1,5 +1,6 @@
 """A small plant for experiments, whose exact behaviour is known, and ways to drive it."""
 
+import hashlib
 import uuid
 from contextlib import suppress
 
@@ -89,3 +90,7 @@ def folder_of(daemon):
     """Where a daemon keeps its only experiment."""
     (folder,) = (daemon.state_dir / "experiments").iterdir()
     return folder
+
+
+def folder_for(daemon, name):
+    return daemon.state_dir / "experiments" / hashlib.sha256(name.encode()).hexdigest()[:32]

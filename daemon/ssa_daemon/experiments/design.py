@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -25,7 +26,7 @@ class Design:
     def __init__(self, core: Core, definition: Definition, model: bytes) -> None:
         self.definition = definition
         self._core = core
-        self._model = model
+        self._model_digest = hashlib.sha256(model).digest()
         spec = Spec.model_validate_json(definition.spec_json)
         self.molecules_per_unit = spec.molecules_per_unit
         self.spec = spec.for_engine()
@@ -41,7 +42,7 @@ class Design:
             # Both are read with today's defaults, which need not be the stored ones.
             if keys := read_spec(spec_text).differences(read_spec(self.definition.spec_text)):
                 other.append(f"another spec (in {', '.join(keys)})")
-            elif model != self._model:
+            elif hashlib.sha256(model).digest() != self._model_digest:
                 program = self._core.models.program(model, self.molecules_per_unit, _CONTROL)
                 if _meaning(program) != _meaning(self.program):
                     other.append("another model")
@@ -67,10 +68,6 @@ class Design:
             periods += search.plans * search.trajectories * search.rounds * (spec.horizon or 1)
         is_large = cells * periods > _PERIODS_A_CORE * devices["cpu"].workers
         return devices["cuda" if is_large else "cpu"]
-
-    def resident_bytes(self, cells: int) -> int:
-        """Roughly: each particle's state and parameters, before and after a step."""
-        return cells * self.spec.particles * self.setup.cloud_rows * 2 * 8
 
     def result_bytes(self, frame: Frame) -> int:
         levels = len(self.spec.quantiles)

@@ -2,44 +2,57 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import secrets
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ssa_daemon import logs
 from ssa_daemon.devices import Device, named_device
 from ssa_daemon.errors import ConflictError, DaemonError
 from ssa_daemon.experiments import metrics
+from ssa_daemon.experiments.caller import Caller, count
 from ssa_daemon.experiments.design import Design
+from ssa_daemon.experiments.footprint import READING_FACTOR
 from ssa_daemon.experiments.job import StepJob
-from ssa_daemon.experiments.limits import MAX_RECORD_BYTES
+from ssa_daemon.experiments.limits import check_record
 from ssa_daemon.experiments.log import Definition, Entry, Log
-from ssa_daemon.experiments.records import decode_frame, decode_result, encode_frame, encode_result
-from ssa_daemon.experiments.resident import Resident
+from ssa_daemon.experiments.pace import Pace
+from ssa_daemon.experiments.records import encode_frame, encode_result
+from ssa_daemon.experiments.resident import Frozen, Resident
 from ssa_daemon.experiments.room import Room
 from ssa_daemon.experiments.snapshots import write_snapshot
 from ssa_daemon.experiments.spec import read_spec
-from ssa_daemon.limits import check_limit
-from ssa_daemon.scheduling.job import Job, Priority
-from ssa_kernels import NUMERICS_VERSION
-from ssa_kernels.control import CellInfo, Frame, StepResult
+from ssa_daemon.memory import Pool
+from ssa_daemon.scheduling.job import Priority
+from ssa_kernels import NUMERICS_VERSION, Schedule
+from ssa_kernels.control import Frame, StepResult
+from ssa_kernels.errors import LimitError
 
 if TYPE_CHECKING:
     from ssa_daemon.core import Core
 
 T = TypeVar("T")
-_IN_BATCHES = "send the cells in several steps"
 
 
-class Caller(Protocol):
-    arrived_at: float
+@dataclass(frozen=True)
+class OpenRequest:
+    spec_text: str
+    model: bytes
+    seed: int | None
+    backend: str | None
+    call_id: str
 
-    def own(self, job: Job) -> None:
-        """Stops the job if the caller leaves."""
+    def experiment_id(self) -> str:
+        """Of an experiment that it creates, by which a later try of the call knows its own."""
+        return hashlib.sha256(self.call_id.encode() or secrets.token_bytes()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -59,80 +72,77 @@ class Outcome(NamedTuple):
 
 
 class Experiment:
-    """Whoever changes it holds `turn`, so that a retry waits for the first try's outcome."""
+    """Whoever changes it holds `turn`, so that a retry waits for the first try's outcome.
 
-    def __init__(self, core: Core, room: Room, name: str, log: Log) -> None:
+    Readers take none of its locks, and have a connection to the log of their own.
+    """
+
+    def __init__(self, core: Core, room: Room, name: str, folder: Path) -> None:
         self.name = name
-        self.log = log
+        self.room = room
+        self.log = Log(folder, name)
+        self.log_for_readers = Log(folder, name)
         self.resident: Resident | None = None
         self.turn = threading.Lock()
         self.used_at = time.monotonic()
         self._core = core
-        self._room = room
-        self._saving = threading.Lock()  # taken after `turn`, and may be held for longer
+        self._saving = threading.Lock()  # taken before `turn`, and held for longer
 
-    def design(self) -> Design:
+    def design(self, log: Log, caller: Caller, pool: Pool) -> Design:
         if resident := self.resident:
             return resident.design
-        return Design(self._core, self.log.definition(), self.log.model())
+        definition = log.definition()
+        count(caller, pool, 3 * log.model_bytes())
+        design = Design(self._core, definition, log.model())
+        count(caller, pool, design.program.size)
+        return design
 
-    def open(
-        self, spec_text: str, model: bytes, seed: int | None, backend: str | None
-    ) -> tuple[Design, bool]:
-        """Also returns whether this call created it."""
-        device = named_device(self._core.devices, backend) if backend else None
+    def open(self, request: OpenRequest, caller: Caller) -> tuple[Design, bool]:
+        """Also returns whether this call created it, in this try or in an earlier one."""
+        device = named_device(self._core.devices, request.backend) if request.backend else None
         with self.turn:
-            if spec_text and not self.log.folder.exists():
-                return self._create(spec_text, model, seed, device), True
-            design = self.design()
-            design.check_same(spec_text, model, seed)
-            resident = self.resident or self._resume(design, device)
-            self.log.set_backend(backend)
-            resident.move_to(device or resident.device)
-            resident.is_pinned = device is not None
-            self.used_at = time.monotonic()
-            return design, False
+            try:
+                if request.spec_text and not self.log.folder.exists():
+                    return self._create(request, device), True
+                design = self._own_design(caller)
+                design.check_same(request.spec_text, request.model, request.seed)
+                resident = self.resident or self._resume(design, device)
+                resident.move_to(device or resident.device, may_wait=True)
+                self.log.set_backend(request.backend)
+                resident.is_pinned = device is not None
+                return design, design.definition.id == request.experiment_id()
+            finally:
+                self._account()
 
     def step(self, request: StepRequest, caller: Caller, reply: Callable[[Outcome], T]) -> T:
         """`reply` runs here, because its time counts against the next steps' budgets."""
+        # A schedule for all cells is stored for each, if one of them has its own.
+        check_record("frame", repeated := _schedule_bytes(request.frame))
+        count(caller, self._core.memory.control, 3 * repeated)
         content = encode_frame(request.frame)
-        check_limit("bytes in the frame", len(content), MAX_RECORD_BYTES, _IN_BATCHES)
+        check_record("frame", len(content))
         with self.turn:
-            if entry := self.log.find(request.key):
-                if entry.frame != content:
-                    raise _conflict(entry, request.frame)
-                metrics.DUPLICATES.inc()
-                return reply(Outcome(self.design(), entry, decode_result(entry.result), None, None))
-            resident = self.resident or self._resume(self.design(), self._pinned_device())
+            if (number := self.log.find(request.key)) is not None:
+                return reply(self._repeat(number, request.frame, content, caller))
             try:
-                self._make_room(resident, request.frame)
+                resident = self.resident or self._resume(
+                    self._own_design(caller), self._pinned_device()
+                )
+                self._make_room(resident, request, caller)
                 return self._advance(resident, request, content, caller, reply)
             finally:
                 self._account()
 
-    def inspect(self) -> tuple[Design, Mapping[str, CellInfo]]:
-        """A closed experiment is in memory only for the length of the call."""
-        with self.turn:
-            if resident := self.resident:
-                return resident.design, resident.controller.cells
-            try:
-                resident = self._resume(self.design(), self._pinned_device(), Priority.BATCH)
-                return resident.design, resident.controller.cells
-            finally:
-                self._unload()
-
     def save(self) -> None:
         """Overwrites the snapshot. Steps go on meanwhile."""
-        with self.turn:
-            write = self._capture()
-            self._saving.acquire()
-        try:
+        with self._saving:
+            with self.turn:
+                write = self._capture()
             write()
-        finally:
-            self._saving.release()
 
     def close(self, unused_since: float = math.inf) -> None:
-        with self.turn, self._saving:
+        self.save()  # first, lest a step that comes now wait for the disk
+        with self._saving, self.turn:
             if self.resident is None:
                 self.log.definition()  # an unknown name is an error
             elif self.used_at <= unused_since:
@@ -140,60 +150,76 @@ class Experiment:
                 self._unload()
 
     def delete(self) -> None:
-        with self.turn, self._saving:
+        with self.turn:
+            if self.resident:
+                self.resident.end_snapshot(may_wait=False)
+        with self._saving, self.turn:
             self._unload()
-            self.log.delete()
-            self._room.forget_stored()
+            self.log.delete(self.log_for_readers)
+            self.room.forget_stored()
 
-    def _create(self, text: str, model: bytes, seed: int | None, device: Device | None) -> Design:
+    def disconnect(self) -> None:
+        self.log_for_readers.close()
+        self.log.close()
+
+    def _own_design(self, caller: Caller) -> Design:
+        return self.design(self.log, caller, self._core.memory.control)
+
+    def _create(self, request: OpenRequest, device: Device | None) -> Design:
         definition = Definition(
-            id=secrets.token_hex(16),
+            id=request.experiment_id(),
             name=self.name,
-            seed=str(secrets.randbits(53) if seed is None else seed),
+            seed=str(secrets.randbits(53) if request.seed is None else request.seed),
             created_unix_seconds=time.time(),
             backend=device.name if device else None,
-            spec_text=text,
-            spec_json=read_spec(text).model_dump_json(),
+            spec_text=request.spec_text,
+            spec_json=read_spec(request.spec_text).model_dump_json(),
         )
-        design = Design(self._core, definition, model)
-        try:
-            with self._room.storing():
-                resident = self._allocate(design, device, 0)
-                self.log.create(definition, model)
-            self.resident = resident
-        finally:
-            self._account()
+        design = Design(self._core, definition, request.model)
+        with self.room.storing():
+            resident = self._allocate(design, device, 0)
+            self.log.create(definition, request.model)
+        self.resident = resident
         return design
 
     def _pinned_device(self) -> Device | None:
         """A backend that has gone since is no reason to stop an experiment."""
         return self._core.devices.get(self.log.definition().backend or "")
 
-    def _resume(
-        self, design: Design, device: Device | None, priority: Priority = Priority.CONTROL
-    ) -> Resident:
-        try:
-            resident = self._allocate(design, device, self.log.tail().cell_count)
-            resident.catch_up(self.log, priority)
-            self.resident = resident
-        finally:
-            self._account()
+    def _resume(self, design: Design, device: Device | None) -> Resident:
+        resident = self._allocate(design, device, self.log.tail().cell_count)
+        resident.catch_up(self.log)
+        self.resident = resident
         return resident
 
     def _allocate(self, design: Design, device: Device | None, cells: int) -> Resident:
-        self._room.claim(self.name, cells, design.resident_bytes(cells))
-        resident = Resident(self._core.scheduler, design, device or design.best_device(cells))
+        claim = partial(self.room.claim, self.name)
+        resident = Resident(
+            self._core.scheduler, design, device or design.best_device(cells), claim
+        )
         resident.is_pinned = device is not None
         return resident
 
-    def _make_room(self, resident: Resident, frame: Frame) -> None:
-        design, known = resident.design, resident.cell_ids
-        check_limit("bytes in the reply", design.result_bytes(frame), MAX_RECORD_BYTES, _IN_BATCHES)
-        if new := sum(cell not in known for cell in frame.cells):
-            size = resident.controller.size + design.resident_bytes(new)
-            self._room.claim(self.name, len(known) + new, size)
+    def _repeat(self, number: int, frame: Frame, content: bytes, caller: Caller) -> Outcome:
+        pool = self._core.memory.control
+        entry, logged, result = self.log.step(
+            number, lambda size: count(caller, pool, READING_FACTOR * size)
+        )
+        if entry.frame != content:
+            raise _conflict(entry, logged, frame)
+        metrics.DUPLICATES.inc()
+        return Outcome(self._own_design(caller), entry, result, None, None)
+
+    def _make_room(self, resident: Resident, request: StepRequest, caller: Caller) -> None:
+        frame, may_wait = request.frame, request.budget_seconds is None
+        resident.controller.check_new(frame)
+        reply_bytes = resident.design.result_bytes(frame)
+        check_record("reply", reply_bytes)
+        count(caller, self._core.memory.control, reply_bytes)  # it can outlast the step
         if not (resident.is_pinned or resident.device.is_gpu):
-            resident.move_to(design.best_device(len(frame.cells)))
+            with suppress(LimitError):  # without room for the move, it is slower where it is
+                resident.move_to(resident.design.best_device(len(frame.cells)), may_wait=may_wait)
+        resident.make_room(frame, may_wait=may_wait)
 
     def _advance(
         self,
@@ -230,9 +256,11 @@ class Experiment:
         )
         self.log.append(entry)
         write_seconds = time.monotonic() - planned_at
-        self.resident = None  # if the commit fails, the next call resumes from the log
-        resident.commit(step)
-        self.resident = resident
+        try:
+            resident.commit(step, frame)
+        except BaseException:
+            self.resident = None  # the next call resumes from the log
+            raise
 
         metrics.count_step(self.name, result)
         metrics.WRITE_SECONDS.observe(write_seconds)
@@ -253,18 +281,18 @@ class Experiment:
         resident = self.resident
         if resident is None or resident.saved_steps == resident.steps:
             return lambda: None
-        snapshot = resident.freeze()
-        resident.saved_steps = resident.steps
+        frozen = resident.freeze(Pace(self._core.scheduler))
+        return partial(self._write, resident.design.definition.id, frozen)
 
-        def write() -> None:
-            try:
-                write_snapshot(self.log.folder, snapshot())
-                self.log.checkpoint()
-            except (OSError, DaemonError) as error:
-                metrics.SNAPSHOT_FAILURES.inc()
-                logs.log.warning("a snapshot was not written", experiment=self.name, why=str(error))
-
-        return write
+    def _write(self, experiment_id: str, frozen: Frozen) -> None:
+        try:
+            write_snapshot(self.log.folder, experiment_id, frozen.steps, frozen.pieces())
+            self.log.checkpoint()
+        except (OSError, ValueError, DaemonError) as error:
+            metrics.SNAPSHOT_FAILURES.inc()
+            logs.log.warning("a snapshot was not written", experiment=self.name, why=str(error))
+        finally:
+            frozen.release()
 
     def _unload(self) -> None:
         self.resident = None
@@ -273,13 +301,19 @@ class Experiment:
     def _account(self) -> None:
         self.used_at = time.monotonic()
         if resident := self.resident:
-            self._room.correct(self.name, len(resident.cell_ids), resident.controller.size)
+            resident.trim()
+            self.room.correct(self.name, len(resident.cell_ids), resident.size)
         else:
-            self._room.release(self.name)
+            self.room.release(self.name)
 
 
-def _conflict(entry: Entry, frame: Frame) -> ConflictError:
-    alike = replace(frame, applied=decode_frame(entry.frame).applied)
+def _schedule_bytes(frame: Frame) -> int:
+    commands = (command for each in frame.applied.values() for command in each)
+    return sum(2 * each.times.nbytes for each in commands if isinstance(each, Schedule))
+
+
+def _conflict(entry: Entry, logged: Frame, frame: Frame) -> ConflictError:
+    alike = replace(frame, applied=logged.applied)
     why = (
         "which is done, but with other applied inputs, as after a fallback; go on to the next frame"
         if encode_frame(alike) == entry.frame

@@ -24,9 +24,8 @@ class StepJob(Job):
         priority: Priority,
         device: Device,
         arrived_at: float,
-        memory_bytes: int = 0,
     ) -> None:
-        super().__init__(priority, [device], arrived_at=arrived_at, memory_bytes=memory_bytes)
+        super().__init__(priority, [device], arrived_at=arrived_at)
         self.is_reserved = priority is Priority.CONTROL  # the registry bounds these calls itself
         self._scheduler = scheduler
         self._work_per_event = program.work_per_event
@@ -64,10 +63,15 @@ class StepJob(Job):
             with self._scheduler.running(self):
                 yield
         finally:
-            # An abandoned step must be out of the controller before the next one begins.
-            with self._slice_ended:
-                self._slice_ended.wait_for(lambda: not self._slices)
-            self._step = None
+            self.let_go()
+
+    def let_go(self) -> None:
+        """Frees the step of a job that has ended, before the controller's next one begins."""
+        with self._slice_ended:
+            self._slice_ended.wait_for(lambda: not self._slices)
+            step, self._step = self._step, None
+        if step:
+            step.close()
 
     def advance_task(self, task: Task, seconds: float) -> bool:
         with self._slice_ended:

@@ -6,47 +6,31 @@ import os
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ssa_daemon import database
 from ssa_daemon.errors import NotFoundError, StorageError
+from ssa_daemon.experiments.limits import MAX_RECORD_BYTES
+from ssa_daemon.experiments.log_schema import (
+    DEFINITION_CHECKSUM,
+    MIGRATIONS,
+    STEP_CHECKSUM,
+    STEP_IS_INTACT,
+)
+from ssa_daemon.experiments.records import decode_frame, decode_result
+from ssa_kernels.control import Frame, StepResult
+from ssa_kernels.sealing import is_sealed
 
 SCRATCH_SUFFIX = ".scratch"
 """Marks a folder that is being made or removed, so that either happens whole or not at all."""
 _DATABASE = "log.sqlite"
 
-MIGRATIONS = (
-    """
-    CREATE TABLE experiment (
-        id TEXT NOT NULL,  -- random: tells it from an earlier experiment of its name
-        name TEXT NOT NULL,
-        seed TEXT NOT NULL,  -- SQLite's integers are signed
-        created_unix_seconds REAL NOT NULL,
-        backend TEXT,  -- NULL is automatic
-        spec_text TEXT NOT NULL,
-        spec_json TEXT NOT NULL,  -- with the defaults of the version that made it
-        model BLOB NOT NULL
-    );
-    CREATE TABLE steps (
-        number INTEGER PRIMARY KEY,
-        key TEXT NOT NULL UNIQUE,
-        time REAL NOT NULL,
-        cell_count INTEGER NOT NULL,  -- of the whole experiment, afterwards
-        budget_seconds REAL,
-        effort REAL NOT NULL,
-        numerics_version INTEGER NOT NULL,
-        backend TEXT NOT NULL,
-        queue_seconds REAL NOT NULL,
-        compute_seconds REAL NOT NULL,
-        unix_seconds REAL NOT NULL,
-        frame BLOB NOT NULL,
-        result BLOB NOT NULL
-    );
-    """,
-)
-"""Script k takes the schema from version k to k + 1. Once released, a script never changes."""
+
+class DamagedLogError(StorageError):
+    """The file is not as it was written."""
 
 
 class Definition(NamedTuple):
@@ -75,6 +59,15 @@ class Entry(NamedTuple):
     unix_seconds: float
     frame: bytes
     result: bytes
+
+
+_ENTRY = f"{', '.join(Entry._fields[:-2])}, CAST(frame AS BLOB), CAST(result AS BLOB)"
+
+
+class LoggedStep(NamedTuple):
+    entry: Entry
+    frame: Frame
+    result: StepResult
 
 
 class Tail(NamedTuple):
@@ -106,67 +99,99 @@ class Log:
     def create(self, definition: Definition, model: bytes) -> None:
         with self._explained(), self._scratch() as scratch:
             scratch.mkdir(parents=True)
-            with closing(_connect(scratch / _DATABASE, "rwc")) as database, database:
-                database.execute(
-                    "INSERT INTO experiment VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*definition, model)
-                )
+            with closing(_connect(scratch, create=True)) as connection, connection:
+                query = "INSERT INTO experiment VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)"
+                connection.execute(query, (*definition, model, database.checksum(model)))
+                connection.execute(f"UPDATE experiment SET checksum = {DEFINITION_CHECKSUM}")
             _sync(scratch)
             scratch.rename(self.folder)
             _sync(self.folder.parent)
             _sync(self.folder.parent.parent)
 
-    def delete(self) -> None:
-        """Works on a damaged log too."""
-        with self._lock, self._explained(), self._scratch() as scratch:
+    def delete(self, other: Log) -> None:
+        """Works on a damaged log too. `other` is a second connection to it."""
+        with self._explained(), self._scratch() as scratch, other._lock, self._lock:
             self._check_exists()
+            other._disconnect()
             self._disconnect()
             self.folder.rename(scratch)
             _sync(self.folder.parent)
 
     def definition(self) -> Definition:
-        with self._transaction() as database:
-            query = f"SELECT {', '.join(Definition._fields)} FROM experiment"
-            return Definition(*database.execute(query).fetchone())
+        columns = ", ".join(Definition._fields)
+        row = self._row(f"SELECT {columns} FROM experiment WHERE checksum = {DEFINITION_CHECKSUM}")
+        if row is None:
+            raise self._damaged("the checksum of its spec and seed does not match")
+        return Definition(*row)
+
+    def model_bytes(self) -> int:
+        return int((self._row("SELECT length(model) FROM experiment") or [0])[0] or 0)
 
     def model(self) -> bytes:
-        with self._transaction() as database:
-            return bytes(database.execute("SELECT model FROM experiment").fetchone()[0])
+        row = self._row("SELECT CAST(model AS BLOB), model_checksum FROM experiment")
+        if row is None or database.checksum(row[0]) != row[1]:
+            raise self._damaged("the checksum of its model does not match")
+        return bytes(row[0])
 
     def set_backend(self, backend: str | None) -> None:
-        with self._transaction() as database:
-            database.execute("UPDATE experiment SET backend=?1 WHERE backend IS NOT ?1", (backend,))
+        self._row("UPDATE experiment SET backend = ?1 WHERE backend IS NOT ?1", backend)
 
     def tail(self) -> Tail:
-        with self._transaction() as database:
-            query = "SELECT number + 1, key, time, cell_count FROM steps ORDER BY number DESC"
-            return Tail(*database.execute(f"{query} LIMIT 1").fetchone() or ())
+        """If the last step is damaged, it has only the number of steps."""
+        with suppress(DamagedLogError):
+            query = f"SELECT {STEP_IS_INTACT}, number + 1, key, time, cell_count FROM steps"
+            row = self._row(f"{query} ORDER BY number DESC LIMIT 1")
+            if row and row[0]:
+                return Tail(*row[1:])
+        # The index of the keys lies in other pages. The sum keeps SQLite from using the table.
+        return Tail(*self._row("SELECT coalesce(max(number + 1), 0) FROM steps WHERE key >= ''"))
+
+    def began_in_version_1(self) -> bool:
+        return bool(self._row("SELECT 1 FROM steps WHERE number = 0 AND checksum IS NULL"))
 
     def append(self, entry: Entry) -> None:
-        with self._transaction() as database:
-            database.execute(f"INSERT INTO steps VALUES ({', '.join('?' * len(entry))})", entry)
+        values = ", ".join(f":{name}" for name in Entry._fields)
+        with self._transaction() as connection:
+            query = f"INSERT INTO steps VALUES ({values}, {STEP_CHECKSUM.format(':')})"
+            connection.execute(query, entry._asdict())
 
-    def find(self, key: str) -> Entry | None:
-        return self._select("key", key)
+    def find(self, key: str) -> int | None:
+        """The number of the step that has this key."""
+        row = self._row("SELECT number FROM steps WHERE key = ?", key)
+        return row[0] if row else None
 
-    def entries(self, first: int) -> Iterator[Entry]:
-        """Reads one at a time, so that a reader never holds up a step for long."""
-        while entry := self._select("number", first):
-            yield entry
-            first += 1
+    def step(self, number: int, before_reading: Callable[[int], object]) -> LoggedStep:
+        """Of a number below the tail's. `before_reading` gets its stored bytes, and may refuse."""
+        size = self.step_bytes(number)
+        before_reading(size)
+        with self._naming(number):
+            query = f"SELECT {_ENTRY} FROM steps WHERE number = ? AND {STEP_IS_INTACT}"
+            row = self._row(query, number)
+        if not (row and all(blob and is_sealed(blob) for blob in row[-2:])):
+            raise self._damaged_step(number)
+        entry = Entry(*row)
+        return LoggedStep(entry, decode_frame(entry.frame), decode_result(entry.result))
+
+    def step_bytes(self, number: int) -> int:
+        with self._naming(number):
+            query = "SELECT length(frame) + length(result) FROM steps WHERE number = ?"
+            row = self._row(query, number)
+        if not (row and 0 < (row[0] or 0) < 4 * MAX_RECORD_BYTES):
+            raise self._damaged_step(number)
+        return int(row[0])
 
     def checkpoint(self) -> None:
         """Empties the write-ahead log through a connection of its own, which no step waits for."""
-        with self._explained(), closing(_connect(self.folder / _DATABASE, "rw")) as database:
-            database.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        with self._explained(), closing(_connect(self.folder)) as connection:
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def close(self) -> None:
         with self._lock:
             self._disconnect()
 
-    def _select(self, column: str, value: str | int) -> Entry | None:
-        with self._transaction() as database:
-            row = database.execute(f"SELECT * FROM steps WHERE {column} = ?", (value,)).fetchone()
-        return Entry(*row) if row else None
+    def _row(self, query: str, *values: object) -> Any:
+        with self._transaction() as connection, closing(connection.execute(query, values)) as rows:
+            return rows.fetchone()
 
     def _disconnect(self) -> None:
         if self._connection is not None:
@@ -182,7 +207,7 @@ class Log:
         with self._lock, self._explained():
             if self._connection is None:
                 self._check_exists()
-                self._connection = _connect(self.folder / _DATABASE, "rw")
+                self._connection = _connect(self.folder)
             with self._connection:
                 yield self._connection
 
@@ -198,34 +223,40 @@ class Log:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.OperationalError, OSError) as error:
+        except (*database.ERRORS, OSError) as error:
+            if isinstance(error, database.NewerSchemaError):
+                raise StorageError(f"the log in {self.folder} cannot be read: {error}") from error
+            if database.is_damage(error):
+                raise self._damaged(str(error)) from error
             raise StorageError(
                 f"the daemon cannot use the log of {self._name!r} ({error}). If its disk is full, "
                 "make room and repeat the call: the steps so far are safe"
             ) from error
-        except sqlite3.DatabaseError as error:
-            raise StorageError(f"the log in {self.folder} cannot be read: {error}") from error
 
+    @contextmanager
+    def _naming(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except DamagedLogError as error:
+            raise self._damaged_step(number) from error
 
-def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, check_same_thread=False)
-    try:
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if version > len(MIGRATIONS) or (version == 0 and mode != "rwc"):
-            raise sqlite3.DatabaseError(
-                f"its schema version is {version}, and this daemon knows 1 to {len(MIGRATIONS)}"
-            )
-        # `checkpoint` runs between steps. The automatic one, at 64 MiB, is for a loop with no gaps.
-        connection.executescript(
-            "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 16384;"
-            "PRAGMA journal_size_limit = 33554432;"
+    def _damaged(self, how: str) -> DamagedLogError:
+        return DamagedLogError(
+            f"the log in {self.folder} cannot be read, since it is damaged ({how}). Put back a "
+            "copy of that folder, or go on under another name"
         )
-        for number, script in enumerate(MIGRATIONS[version:], version + 1):
-            connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
-        connection.execute("PRAGMA journal_mode = WAL")
-    except BaseException:
-        connection.close()
-        raise
+
+    def _damaged_step(self, number: int) -> DamagedLogError:
+        return DamagedLogError(
+            f"step {number} in the log of {self._name!r} is damaged, and this call needs it. "
+            "`ssa-client experiment export` gives the other steps"
+        )
+
+
+def _connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
+    connection = database.connect(folder / _DATABASE, MIGRATIONS, create=create)
+    # `checkpoint` runs between steps. The automatic one, at 64 MiB, is for a loop with no gaps.
+    connection.execute("PRAGMA wal_autocheckpoint = 16384")
     return connection
 
 

@@ -9,14 +9,24 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from enum import Enum
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from ssa_daemon import logs
 from ssa_daemon.errors import BusyError, NotFoundError, StoppingError, StorageError
 from ssa_daemon.experiments.experiment import Experiment
-from ssa_daemon.experiments.limits import MAX_CALLS, MAX_CALLS_EACH, check_name
-from ssa_daemon.experiments.log import SCRATCH_SUFFIX, Log
+from ssa_daemon.experiments.limits import (
+    MAX_CHANGES,
+    MAX_CHANGES_EACH,
+    MAX_READS,
+    MAX_REPLAYS,
+    check_name,
+)
+from ssa_daemon.experiments.log import SCRATCH_SUFFIX, Definition, Log, Tail
+from ssa_daemon.experiments.pace import Pace
+from ssa_daemon.experiments.resident import Resident
 from ssa_daemon.experiments.room import Room
 
 if TYPE_CHECKING:
@@ -28,56 +38,72 @@ _STOP_SECONDS = 5.0
 _FOLDERS = "?" * 32
 
 
+class Use(Enum):
+    CHANGE = "calls on experiments"
+    READ = "reads of experiments"
+    REPLAY = "replays"
+
+
+class Overview(NamedTuple):
+    definition: Definition
+    tail: Tail
+    stored_bytes: int
+    resident: Resident | None
+
+
+def overview(log: Log, resident: Resident | None) -> Overview:
+    definition = resident.design.definition if resident else log.definition()
+    return Overview(definition, log.tail(), log.stored_bytes, resident)
+
+
 class Experiments:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._root = core.settings.state_dir / "experiments"
         for leftover in self._root.glob(f"{_FOLDERS}{SCRATCH_SUFFIX}"):
             shutil.rmtree(leftover, ignore_errors=True)
-        self._room = Room(core.settings, len(list(self._root.glob(_FOLDERS))))
+        stored = len(list(self._root.glob(_FOLDERS)))
+        self._room = Room(core.settings, core.memory.experiments, stored)
 
         self._lock = threading.Lock()  # never held while waiting for the disk
         self._known: dict[str, Experiment] = {}  # those that are open or in use
         self._users: Counter[str] = Counter()
+        self._calls: dict[Use, Counter[str]] = {use: Counter() for use in Use}
         self._is_closed = False
         self._chores = threading.Event()
         self._keeper = threading.Thread(target=self._keep, name="experiments", daemon=True)
         self._keeper.start()
 
     @contextmanager
-    def using(self, name: str) -> Iterator[Experiment]:
+    def using(self, name: str, use: Use) -> Iterator[Experiment]:
         """It need not exist: what needs its log then raises NotFoundError."""
         check_name("the experiment's name", name)
-        with self._lock:
-            if self._is_closed:
-                raise StoppingError
-            # Those that are open get the last places, so no crowd of others can lock them out.
-            is_open = name in self._known and self._known[name].resident is not None
-            limit = MAX_CALLS if is_open else MAX_CALLS // 2
-            if self._users[name] >= MAX_CALLS_EACH or self._users.total() >= limit:
-                raise BusyError("too many calls on experiments are in flight; try again later")
-            if name not in self._known:
-                folder = self._root / hashlib.sha256(name.encode()).hexdigest()[: len(_FOLDERS)]
-                self._known[name] = Experiment(self._core, self._room, name, Log(folder, name))
-            experiment = self._known[name]
-            self._users[name] += 1
-        try:
-            yield experiment
-        finally:
-            self._leave(experiment)
-
-    def names(self) -> tuple[list[str], list[str]]:
-        """Of every stored experiment whose log can be read; and for each other one, why not."""
-        with self._lock:
-            known = {each.log.folder: each.name for each in self._known.values() if each.resident}
-        names, unreadable = [], []
-        for folder in self._root.glob(_FOLDERS):
+        with self._place(name, use):
+            with self._lock:
+                if name not in self._known:
+                    self._known[name] = Experiment(self._core, self._room, name, self._folder(name))
+                experiment = self._known[name]
+                self._users[name] += 1
             try:
-                with suppress(NotFoundError), closing(Log(folder, folder.name)) as log:
-                    names.append(known.get(folder) or log.definition().name)
-            except StorageError as error:
-                unreadable.append(str(error))
-        return sorted(names), unreadable
+                yield experiment
+            finally:
+                self._leave(experiment)
+
+    def listing(self) -> Iterator[Overview | str]:
+        """Every stored experiment or, if its log cannot be read, why not."""
+        with self._place("", Use.READ):
+            known = {each.log.folder: each for each in self._known.copy().values()}
+            for folder in Pace(self._core.scheduler).over(sorted(self._root.glob(_FOLDERS))):
+                resident = known[folder].resident if folder in known else None
+                try:
+                    with closing(Log(folder, folder.name)) as log:
+                        found = overview(log, resident)
+                except (NotFoundError, StorageError) as error:
+                    if folder.exists():
+                        yield str(error)
+                    continue
+                if self._folder(found.definition.name) == folder:
+                    yield found
 
     def close(self) -> None:
         """Takes last snapshots, which only make the next start quicker."""
@@ -85,6 +111,33 @@ class Experiments:
             self._is_closed = True
         self._chores.set()
         self._keeper.join(_STOP_SECONDS)
+
+    def _folder(self, name: str) -> Path:
+        return self._root / hashlib.sha256(name.encode()).hexdigest()[: len(_FOLDERS)]
+
+    @contextmanager
+    def _place(self, name: str, use: Use) -> Iterator[None]:
+        calls = self._calls[use]
+        with self._lock:
+            if self._is_closed:
+                raise StoppingError
+            if not self._has_place(name, use):
+                raise BusyError(f"too many {use.value} are in flight; try again later")
+            calls[name] += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                calls -= Counter([name])
+
+    def _has_place(self, name: str, use: Use) -> bool:
+        calls = self._calls[use]
+        if use is not Use.CHANGE:
+            return calls.total() < (MAX_READS if use is Use.READ else MAX_REPLAYS)
+        # Those that are open get the last places, so no crowd of others can lock them out.
+        is_open = name in self._known and self._known[name].resident is not None
+        limit = MAX_CHANGES if is_open else MAX_CHANGES // 2
+        return calls[name] < MAX_CHANGES_EACH and calls.total() < limit
 
     def _leave(self, experiment: Experiment) -> None:
         name = experiment.name
@@ -94,7 +147,7 @@ class Experiments:
             if is_done:
                 del self._known[name], self._users[name]
         if is_done:
-            experiment.log.close()
+            experiment.disconnect()
         elif self._needs_snapshot(experiment):
             self._chores.set()
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Generator, Sequence
-from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ssa_daemon.devices import named_device
-from ssa_daemon.errors import NotFoundError
-from ssa_daemon.experiments.experiment import Caller, Experiment
+from ssa_daemon.errors import BusyError, NotFoundError
+from ssa_daemon.experiments.caller import Caller
+from ssa_daemon.experiments.experiment import Experiment
 from ssa_daemon.experiments.job import StepJob
-from ssa_daemon.experiments.log import Entry
-from ssa_daemon.experiments.records import decode_frame, decode_result
-from ssa_daemon.experiments.resident import begin_as_logged
+from ssa_daemon.experiments.log import Log
+from ssa_daemon.experiments.pace import Pace
+from ssa_daemon.experiments.resident import Resident, begin_as_logged
 from ssa_daemon.scheduling.job import Priority
 from ssa_kernels.control import StepResult
 
@@ -22,8 +23,18 @@ if TYPE_CHECKING:
     from ssa_daemon.core import Core
 
 
+_RECALLED = "an open experiment needed the replay's memory; try again later"
+_EARLIER_RELEASE = (
+    "; an earlier release began this log, and a fault of its filter or planner that has since "
+    "been corrected may be the cause"
+)
+
+
 class Replayed(NamedTuple):
-    entry: Entry
+    number: int
+    key: str
+    logged_numerics_version: int
+    logged_backend: str
     difference: str
     backend: str
     steps: int
@@ -32,28 +43,50 @@ class Replayed(NamedTuple):
 def replay(
     core: Core, experiment: Experiment, backend: str | None, caller: Caller
 ) -> Generator[Replayed, None, None]:
-    """It has a controller of its own, so the experiment can go on meanwhile."""
-    log, design = experiment.log, experiment.design()
-    tail = log.tail()
+    """It has a controller of its own, in memory that it borrows from the open experiments."""
+    log = experiment.log_for_readers
+    design, tail = experiment.design(log, caller, core.memory.batch), log.tail()
     device = named_device(core.devices, backend) if backend else design.best_device(tail.cell_count)
-    memory_bytes = design.resident_bytes(tail.cell_count)
-    job = StepJob(
-        core.scheduler, design.program, Priority.BATCH, device, caller.arrived_at, memory_bytes
-    )
+    job = StepJob(core.scheduler, design.program, Priority.BATCH, device, caller.arrived_at)
     caller.own(job)
-    with job.running():
-        controller = design.controller(device)
-        for entry in islice(log.entries(0), tail.steps):
+    # Nothing else refers to the particles between steps, so a caller that reads slowly, or not
+    # at all, cannot keep them from being freed.
+    residents: list[Resident] = []
+    working, pace = threading.Lock(), Pace(core.scheduler)
+
+    def recall() -> None:
+        job.finish(BusyError(_RECALLED))
+        with working:
+            job.let_go()
+            residents.clear()
+
+    with job.running(), experiment.room.lending(recall) as loan:
+        with working:
+            residents.append(
+                Resident(core.scheduler, design, device, lambda _, size: loan.resize(size))
+            )
+        for _ in pace.over(range(tail.steps)):
             if log.definition().id != design.definition.id:
                 raise NotFoundError(f"the experiment {experiment.name!r} was deleted meanwhile")
-            frame, logged = decode_frame(entry.frame), decode_result(entry.result)
-            step = controller.begin(frame, work=logged.work)
-            if difference := first_difference(frame.cells, logged, job.run(step)):
-                # The later frames followed the logged actions.
-                step = begin_as_logged(controller, frame, logged)
-                job.run(step)
-            step.commit()
-            yield Replayed(entry, difference, device.name, tail.steps)
+            with working:
+                if job.is_over:
+                    job.wait()  # raises why
+                replayed = _do_again(residents[0], log, job, tail.steps)
+            yield replayed
+
+
+def _do_again(resident: Resident, log: Log, job: StepJob, steps: int) -> Replayed:
+    entry, frame, logged = resident.read_next(log)
+    step = resident.controller.begin(frame, work=logged.work)
+    if difference := first_difference(frame.cells, logged, job.run(step)):
+        if log.began_in_version_1():
+            difference += _EARLIER_RELEASE
+        # The later frames followed the logged actions.
+        step = begin_as_logged(resident.controller, frame, logged)
+        job.run(step)
+    resident.commit(step, frame)
+    as_logged = entry.number, entry.key, entry.numerics_version, entry.backend
+    return Replayed(*as_logged, difference, resident.device.name, steps)
 
 
 def first_difference(cells: Sequence[str], logged: StepResult, replayed: StepResult) -> str:
@@ -79,6 +112,7 @@ def _arrays(result: StepResult) -> dict[str, Any]:
         "log-likelihood": estimate.log_likelihood,
         "effective sample size": estimate.effective_sample_size,
         "filter status": estimate.status,
+        "count of readings set aside": estimate.readings_set_aside,
     }
     for index, name in enumerate(estimate.names):
         named[f"mean {name}"] = estimate.mean[:, index]

@@ -2,31 +2,61 @@
 
 from __future__ import annotations
 
-import copy
+import threading
 import time
-from collections.abc import Callable, KeysView
-from functools import partial
+from collections.abc import Callable, Iterator, KeysView
+from typing import BinaryIO
 
 from ssa_daemon import logs
 from ssa_daemon.devices import Device
-from ssa_daemon.errors import StorageError
-from ssa_daemon.experiments import metrics
 from ssa_daemon.experiments.design import Design
+from ssa_daemon.experiments.footprint import READING_FACTOR, Footprint
 from ssa_daemon.experiments.job import StepJob
-from ssa_daemon.experiments.log import Log
-from ssa_daemon.experiments.records import decode_frame, decode_result
+from ssa_daemon.experiments.log import Log, LoggedStep
+from ssa_daemon.experiments.pace import Pace
 from ssa_daemon.experiments.reserve import Reserve
-from ssa_daemon.experiments.snapshots import Snapshot, read_snapshot
+from ssa_daemon.experiments.snapshots import read_snapshot
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_kernels.control import Controller, Frame, Step, StepResult
+from ssa_kernels.control import state as stored
+from ssa_kernels.errors import LimitError
+
+
+class Frozen:
+    """The state after some steps, which one thread reads while later steps run."""
+
+    def __init__(self, resident: Resident, pace: Pace) -> None:
+        self.steps = resident.steps
+        self.is_released = threading.Event()
+        controller = resident.controller
+        parted, self._let_go = stored.take_apart(
+            controller.state, controller.engine.pool, pace.on(resident.device)
+        )
+        self._pieces = stored.encode(parted, resident.design.setup)
+
+    def pieces(self) -> Iterator[bytes]:
+        yield from self._pieces
+        self.release()
+
+    def release(self) -> None:
+        """Frees the clouds that it has not read. If there are any, `pieces` raises ValueError."""
+        self._let_go()
+        self.is_released.set()
 
 
 class Resident:
-    def __init__(self, scheduler: Scheduler, design: Design, device: Device) -> None:
+    """`claim(cells, bytes)` is asked before it takes memory, and raises if there is none."""
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        design: Design,
+        device: Device,
+        claim: Callable[[int, int], None],
+    ) -> None:
         self.design = design
         self.device = device
-        self.controller = design.controller(device)
         self.is_pinned = False
         """Its backend was named, so it stays there."""
         self.steps = 0
@@ -34,21 +64,35 @@ class Resident:
         """Those in the last snapshot that was tried."""
         self.reserve = Reserve()
         self._scheduler = scheduler
+        self._claim = claim
+        self._footprint = Footprint(design)
+        self._schedule_bytes = 0
+        self._step_bytes = 0
+        """For its largest step so far. They stay claimed, so that nobody can crowd out the next."""
+        self._frozen: Frozen | None = None
+        claim(0, self._footprint.bytes(0, 0))
+        self.controller = design.controller(device)
 
-    def catch_up(self, log: Log, priority: Priority) -> None:
+    @property
+    def cell_ids(self) -> KeysView[str]:
+        return self.controller.state.cells.keys()
+
+    @property
+    def size(self) -> int:
+        return self._bytes_with(len(self.cell_ids)) + self._step_bytes
+
+    def catch_up(self, log: Log) -> None:
         """Restores the snapshot, and filters the later steps again without planning."""
-        start = time.monotonic()
-        logged = log.tail().steps
-        self._restore(log, logged)
-        job = StepJob(self._scheduler, self.design.program, priority, self.device, start)
+        start, logged = time.monotonic(), log.tail().steps
+        if found := read_snapshot(log.folder, self.design.definition.id, logged, self._restore):
+            self.steps = self.saved_steps = found[0]
+        job = StepJob(self._scheduler, self.design.program, Priority.CONTROL, self.device, start)
         with job.running():
-            for entry in log.entries(self.steps):
-                frame, result = decode_frame(entry.frame), decode_result(entry.result)
+            while self.steps < logged:
+                _, frame, result = self.read_next(log)
                 step = begin_as_logged(self.controller, frame, result)
                 job.run(step)
-                self.commit(step)
-        if self.steps != logged:
-            raise StorageError(f"step {self.steps} is missing from the log in {log.folder}")
+                self.commit(step, frame)
         logs.log.info(
             "experiment resumed",
             experiment=self.design.definition.name,
@@ -57,41 +101,83 @@ class Resident:
             seconds=round(time.monotonic() - start, 6),
         )
 
-    def commit(self, step: Step) -> None:
+    def read_next(self, log: Log) -> LoggedStep:
+        """The logged step that follows, with room made for doing it again."""
+        logged = log.step(
+            self.steps, lambda size: self._claim_for(len(self.cell_ids), READING_FACTOR * size)
+        )
+        self.make_room(logged.frame, may_wait=False)
+        return logged
+
+    def make_room(self, frame: Frame, *, may_wait: bool) -> None:
+        """A snapshot that holds clouds which the step needs is waited for, or else given up."""
+        known = self.cell_ids
+        cells = len(known) + sum(cell not in known for cell in frame.cells)
+        replying = READING_FACTOR * self.design.result_bytes(frame)
+        self._claim_for(cells, self.controller.step_bytes(frame) + replying)
+        if self.controller.engine.pool.used + len(frame.cells) > self._footprint.clouds(cells):
+            self.end_snapshot(may_wait=may_wait)
+
+    def commit(self, step: Step, frame: Frame) -> None:
+        touched = {*frame.cells, *frame.retired}
+        self._schedule_bytes -= self._schedule_bytes_of(touched)
         step.commit()
+        self._schedule_bytes += self._schedule_bytes_of(touched)
         self.steps += 1
+        self.trim()
 
-    @property
-    def cell_ids(self) -> KeysView[str]:
-        return self.controller.state.cells.keys()
+    def trim(self) -> None:
+        """Gives back the memory of cells that have retired, or that never came to join."""
+        self.controller.engine.pool.trim(self._footprint.places(len(self.cell_ids)))
 
-    def freeze(self) -> Callable[[], Snapshot]:
-        """The function reads the state as it is now, even while later steps run."""
+    def freeze(self, pace: Pace) -> Frozen:
         # A commit replaces the controller's state, and changes nothing of the old one.
-        read = partial(self._scheduler.call, self.device, copy.copy(self.controller).snapshot)
-        steps = self.steps
-        return lambda: Snapshot(self.design.definition.id, steps, read())
+        self._frozen = frozen = Frozen(self, pace)
+        self.saved_steps = self.steps
+        return frozen
 
-    def move_to(self, device: Device) -> None:
-        if device is not self.device:
-            state = self._scheduler.call(self.device, self.controller.snapshot)
-            controller = self.design.controller(device)
-            self._scheduler.call(device, partial(controller.restore, state))
-            self.controller, self.device = controller, device
+    def end_snapshot(self, *, may_wait: bool) -> None:
+        if frozen := self._frozen:
+            if may_wait:
+                frozen.is_released.wait()
+            frozen.release()
+            self._frozen = None
 
-    def _restore(self, log: Log, logged: int) -> None:
+    def move_to(self, device: Device, *, may_wait: bool) -> None:
+        if device is self.device:
+            return
+        self.end_snapshot(may_wait=may_wait)
+        old, cells, pace = self.controller, len(self.cell_ids), Pace(self._scheduler)
+        old.engine.pool.trim(0)
+        both = self._footprint.bytes(cells, old.engine.pool.places + cells) + self._schedule_bytes
+        self._claim(cells, max(both, self.size))
+        new = self.design.controller(device)
+        parted, _ = stored.take_apart(old.state, old.engine.pool, pace.on(self.device))
+        new.state = stored.put_together(parted, new.engine.pool, pace.on(device))
+        self.controller, self.device = new, device
+
+    def _bytes_with(self, cells: int) -> int:
+        places = self.controller.engine.pool.places
+        return self._footprint.bytes(cells, places) + self._schedule_bytes
+
+    def _claim_for(self, cells: int, step_bytes: int) -> None:
+        held, most = self._bytes_with(cells), max(step_bytes, self._step_bytes)
         try:
-            if (snapshot := read_snapshot(log.folder)) is None:
-                return
-            if snapshot.experiment_id != self.design.definition.id or snapshot.steps > logged:
-                raise ValueError("it belongs to another log")
-            self._scheduler.call(self.device, partial(self.controller.restore, snapshot.state))
-        except (OSError, ValueError) as error:
-            metrics.SNAPSHOT_FAILURES.inc()
-            logs.log.warning("a snapshot is unusable", folder=str(log.folder), why=str(error))
-            self.controller = self.design.controller(self.device)
-        else:
-            self.steps = self.saved_steps = snapshot.steps
+            self._claim(cells, held + most)
+        except LimitError:  # it may still grow, with smaller steps
+            self._claim(cells, held + (most := step_bytes))
+        self._step_bytes = most
+
+    def _schedule_bytes_of(self, names: set[str]) -> int:
+        cells = self.controller.state.cells
+        return self._footprint.schedule_bytes(cells[name] for name in names if name in cells)
+
+    def _restore(self, file: BinaryIO) -> None:
+        parted, pace = stored.decode(file, self.design.setup), Pace(self._scheduler)
+        self._claim_for(parted.cell_count, 0)
+        state = stored.put_together(parted, self.controller.engine.pool, pace.on(self.device))
+        self.controller.state = state
+        self._schedule_bytes = self._footprint.schedule_bytes(pace.over(state.cells.values()))
 
 
 def begin_as_logged(controller: Controller, frame: Frame, result: StepResult) -> Step:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ssa_daemon.experiments.design import Design
-from ssa_daemon.experiments.experiment import Experiment
 from ssa_daemon.experiments.log import Entry
 from ssa_daemon.service.enums import BACKENDS
 from ssa_kernels.control import Decision, Distribution, FilterStatus, PlanStatus, StepResult
@@ -14,25 +13,6 @@ FILTER_STATUSES = {
     each.value: pb.FilterStatus.Value(f"FILTER_STATUS_{each.name}") for each in FilterStatus
 }
 _PLAN_STATUSES = {each: pb.PlanStatus.Value(f"PLAN_STATUS_{each.name}") for each in PlanStatus}
-
-
-def experiment_message(experiment: Experiment) -> pb.Experiment:
-    definition, tail = experiment.log.definition(), experiment.log.tail()
-    message = pb.Experiment(
-        name=definition.name,
-        seed=int(definition.seed),
-        steps=tail.steps,
-        cells=tail.cell_count,
-        last_key=tail.key,
-        last_time=tail.time,
-        stored_bytes=experiment.log.stored_bytes,
-        created_unix_seconds=definition.created_unix_seconds,
-    )
-    if resident := experiment.resident:
-        message.open = True
-        message.backend = BACKENDS[resident.device.name]
-        message.resident_bytes = resident.controller.size
-    return message
 
 
 def spec_message(design: Design) -> pb.ExperimentSpec:

@@ -5,14 +5,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from functools import cache
 
 from grpc import Server, ServicerContext
 
 from ssa_daemon.core import Core
-from ssa_daemon.errors import NotFoundError
-from ssa_daemon.experiments.experiment import Experiment, Outcome
-from ssa_daemon.experiments.records import decode_frame, decode_result
+from ssa_daemon.experiments.caller import count
+from ssa_daemon.experiments.experiment import Experiment, OpenRequest, Outcome
+from ssa_daemon.experiments.reading import Reader
+from ssa_daemon.experiments.registry import Overview, Use, overview
 from ssa_daemon.experiments.replay import replay
 from ssa_daemon.service import experiment_replies as replies
 from ssa_daemon.service.calls import Call
@@ -23,8 +25,8 @@ from ssa_kernels.errors import RequestError
 from ssa_proto import experiments_pb2 as pb
 from ssa_proto import experiments_pb2_grpc
 
-_PAGE_BYTES = 2 << 20
-_LAST_STEP = 2**62  # SQLite's integers are signed
+_ID_BYTES, _COMMAND_BYTES, _SCHEDULE_BYTES = 100, 48, 600
+"""What each takes as Python's objects."""
 
 
 def add_experiment_service(server: Server, core: Core) -> None:
@@ -41,24 +43,23 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
         with self._call("OpenExperiment", request.name, context) as (call, experiment):
             if bool(request.spec) != bool(request.model):
                 raise RequestError("give both the spec and its model's file, or to resume, neither")
-            design, created = experiment.open(
-                request.spec,
-                request.model,
-                request.seed if request.HasField("seed") else None,
-                read_enum("backend", request.backend, BACKENDS),
-            )
+            seed = request.seed if request.HasField("seed") else None
+            backend = read_enum("backend", request.backend, BACKENDS)
+            opening = OpenRequest(request.spec, request.model, seed, backend, request.call_id)
+            design, created = experiment.open(opening, call)
             call.facts.update(created=created, seed=int(design.definition.seed))
             return pb.OpenExperimentResponse(
-                experiment=replies.experiment_message(experiment),
+                experiment=_experiment_message(overview(experiment.log, experiment.resident)),
                 spec=replies.spec_message(design),
                 created=created,
-                warnings=design.program.warnings,
+                warnings=[*design.program.warnings, *design.setup.warnings],
             )
 
     def StepExperiment(
         self, request: pb.StepExperimentRequest, context: ServicerContext
     ) -> pb.StepExperimentResponse:
         with self._call("StepExperiment", request.name, context) as (call, experiment):
+            count(call, self._core.memory.control, _frame_bytes(request.frame))
             step = read_step(request, self._core.settings.max_experiment_cells)
             call.facts.update(key=step.key, cells=len(step.frame.cells))
 
@@ -85,20 +86,22 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
     def InspectExperiment(
         self, request: pb.InspectExperimentRequest, context: ServicerContext
     ) -> pb.InspectExperimentResponse:
-        with self._call("InspectExperiment", request.name, context) as (_, experiment):
-            design, cells = (
-                experiment.inspect() if request.include_cells else (experiment.design(), {})
-            )
+        with self._call("InspectExperiment", request.name, context, Use.READ) as (call, experiment):
+            reader = Reader(self._core, experiment, call)
+            design = reader.design()
+            cells = reader.cells(design) if request.include_cells else {}
+            found = overview(experiment.log_for_readers, experiment.resident)
             response = pb.InspectExperimentResponse(
-                experiment=replies.experiment_message(experiment), spec=replies.spec_message(design)
+                experiment=_experiment_message(found), spec=replies.spec_message(design)
             )
-            for name, cell in cells.items():
+            for name, cell in reader.pace.over(cells.items()):
                 response.cells.add(
                     id=name,
                     time=cell.time,
                     steps=cell.steps,
                     log_likelihood=cell.log_likelihood,
                     filter_status=replies.FILTER_STATUSES[cell.status],
+                    readings_set_aside=cell.readings_set_aside,
                 )
             return response
 
@@ -106,11 +109,13 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
         self, request: pb.ListExperimentsRequest, context: ServicerContext
     ) -> pb.ListExperimentsResponse:
         with Call("ListExperiments", context, self._core.activity):
-            names, unreadable = self._core.experiments.names()
-            response = pb.ListExperimentsResponse(unreadable=unreadable)
-            for name in names:
-                with suppress(NotFoundError), self._core.experiments.using(name) as experiment:
-                    response.experiments.append(replies.experiment_message(experiment))
+            response = pb.ListExperimentsResponse()
+            for found in self._core.experiments.listing():
+                if isinstance(found, str):
+                    response.unreadable.append(found)
+                else:
+                    response.experiments.append(_experiment_message(found))
+            response.experiments.sort(key=lambda each: each.name)
             return response
 
     def CloseExperiment(
@@ -130,40 +135,73 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
     def ReadExperimentLog(
         self, request: pb.ReadExperimentLogRequest, context: ServicerContext
     ) -> pb.ReadExperimentLogResponse:
-        with self._call("ReadExperimentLog", request.name, context) as (_, experiment):
-            design, response, size = experiment.design(), pb.ReadExperimentLogResponse(), 0
-            for entry in experiment.log.entries(min(request.first_step, _LAST_STEP)):
-                size += len(entry.frame) + len(entry.result)
-                if size > _PAGE_BYTES and response.steps:
-                    break
-                logged = response.steps.add(budget_seconds=entry.budget_seconds)
-                write_frame(logged.frame, decode_frame(entry.frame))
-                replies.write_result(logged.result, design, entry, decode_result(entry.result))
+        with self._call("ReadExperimentLog", request.name, context, Use.READ) as (call, experiment):
+            reader, response = Reader(self._core, experiment, call), pb.ReadExperimentLogResponse()
+            design = cache(reader.design)
+            for step in reader.page(request.first_step, skip_damaged=request.skip_damaged):
+                response.next_step = (response.next_step or request.first_step) + 1
+                if isinstance(step, int):
+                    response.damaged_steps.append(step)
+                    continue
+                logged = response.steps.add(budget_seconds=step.entry.budget_seconds)
+                write_frame(logged.frame, step.frame)
+                replies.write_result(logged.result, design(), step.entry, step.result)
             return response
 
     def ReplayExperiment(
         self, request: pb.ReplayExperimentRequest, context: ServicerContext
     ) -> Iterator[pb.ReplayExperimentResponse]:
-        with self._call("ReplayExperiment", request.name, context) as (call, experiment):
+        with self._call("ReplayExperiment", request.name, context, Use.REPLAY) as (call, found):
             backend = read_enum("backend", request.backend, BACKENDS)
-            with closing(replay(self._core, experiment, backend, call)) as steps:
-                for entry, difference, used, count in steps:
+            with closing(replay(self._core, found, backend, call)) as steps:
+                for step in steps:
                     yield pb.ReplayExperimentResponse(
-                        step=entry.number,
-                        key=entry.key,
-                        difference=difference,
-                        logged_numerics_version=entry.numerics_version,
+                        step=step.number,
+                        key=step.key,
+                        difference=step.difference,
+                        logged_numerics_version=step.logged_numerics_version,
                         numerics_version=NUMERICS_VERSION,
-                        logged_backend=BACKENDS[entry.backend],
-                        backend=BACKENDS[used],
-                        steps=count,
+                        logged_backend=BACKENDS[step.logged_backend],
+                        backend=BACKENDS[step.backend],
+                        steps=step.steps,
                     )
 
     @contextmanager
     def _call(
-        self, method: str, name: str, context: ServicerContext
+        self, method: str, name: str, context: ServicerContext, use: Use = Use.CHANGE
     ) -> Iterator[tuple[Call, Experiment]]:
         core = self._core
-        with Call(method, context, core.activity) as call, core.experiments.using(name) as found:
+        with (
+            Call(method, context, core.activity) as call,
+            core.experiments.using(name, use) as found,
+        ):
             call.facts["experiment"] = name
             yield call, found
+
+
+def _frame_bytes(frame: pb.Frame) -> int:
+    """What reading and encoding it will take."""
+    cells, schedules = len(frame.cells), frame.applied_schedules
+    objects = _ID_BYTES * (cells + len(frame.retired) + 2 * len(frame.births))
+    objects += _COMMAND_BYTES * sum(len(each.values) for each in frame.applied)
+    objects += _SCHEDULE_BYTES * len(schedules)
+    return objects + 4 * frame.ByteSize()
+
+
+def _experiment_message(found: Overview) -> pb.Experiment:
+    definition, tail, stored_bytes, resident = found
+    message = pb.Experiment(
+        name=definition.name,
+        seed=int(definition.seed),
+        steps=tail.steps,
+        cells=tail.cell_count,
+        last_key=tail.key,
+        last_time=tail.time,
+        stored_bytes=stored_bytes,
+        created_unix_seconds=definition.created_unix_seconds,
+    )
+    if resident:
+        message.open = True
+        message.backend = BACKENDS[resident.device.name]
+        message.resident_bytes = resident.size
+    return message

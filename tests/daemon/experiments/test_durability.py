@@ -192,7 +192,7 @@ def test_a_log_that_cannot_be_read_is_refused_and_can_be_deleted(own, caplog):
         with pytest.raises(ssa_client.DaemonError, match="damaged"):
             list(run.log())
         database.execute("PRAGMA user_version = 99")
-    with pytest.raises(ssa_client.DaemonError, match="schema version is 99"):
+    with pytest.raises(ssa_client.DaemonError, match="schema version 99"):
         run_frames(run, [2])
     path.write_bytes(b"not a database" * 99)
     with pytest.raises(ssa_client.DaemonError, match="cannot be read"):

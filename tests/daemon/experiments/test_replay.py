@@ -1,11 +1,12 @@
 import shutil
-import sqlite3
 from contextlib import closing
 
 import pytest
 
 import ssa_client
 from ssa_client.cli import main
+from ssa_daemon.database import connect
+from ssa_daemon.experiments.log_schema import DEFINITION_CHECKSUM, MIGRATIONS, STEP_CHECKSUM
 from tests.support.daemon import wait_until
 from tests.support.experiments import CONTROL, busy_frame, folder_of, run_frames, write_spec
 from tests.support.jetson import Tree
@@ -102,9 +103,14 @@ def test_a_replay_says_where_it_differs_and_names_the_versions(start_daemon, tmp
         run = ssa.experiment("run", write_spec(tmp_path, CONTROL), seed=1)
         run_frames(run, range(3))
         run.close()
-        with closing(sqlite3.connect(folder_of(daemon) / "log.sqlite")) as database, database:
-            database.execute("UPDATE experiment SET seed = '2'")
-            database.execute("UPDATE steps SET numerics_version = 0")
+        with (
+            closing(connect(folder_of(daemon) / "log.sqlite", MIGRATIONS, create=False)) as log,
+            log,
+        ):
+            log.execute("UPDATE experiment SET seed = '2'")
+            log.execute(f"UPDATE experiment SET checksum = {DEFINITION_CHECKSUM}")
+            log.execute("UPDATE steps SET numerics_version = 0")
+            log.execute(f"UPDATE steps SET checksum = {STEP_CHECKSUM.format('')}")
 
         assert main(["experiment", "replay", "run", "--address", daemon.address]) == 1
         out, err = capsys.readouterr()

@@ -1,0 +1,50 @@
+"""The bytes that an experiment holds between its steps, by its spec and its number of cells."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+from ssa_daemon.experiments.design import Design
+from ssa_kernels.control.clouds import SLAB_BYTES
+from ssa_kernels.control.state import Cell
+
+READING_FACTOR = 5
+"""A logged step is held as its row, its checked copies, its arrays, a message and its bytes."""
+
+_FIXED_BYTES = 400 << 10
+"""Two connections to its log with their caches, and the code that it has loaded."""
+_CELL_BYTES, _COMMAND_BYTES = 900, 128
+
+
+class Footprint:
+    """Each cell counts twice: as it is, and as a step makes it or a snapshot still reads it."""
+
+    def __init__(self, design: Design) -> None:
+        spec, setup = design.spec, design.setup
+        self.cloud_bytes = 8 * spec.particles * setup.cloud_rows
+        own = [each for each in spec.inputs.values() if not each.shared]
+        waiting = (min(each.delay / (setup.period or math.inf), setup.horizon) for each in own)
+        self._usual_commands = sum(2 + math.ceil(periods) for periods in waiting)
+        plan_bytes = 8 * setup.horizon * len(setup.levers)
+        self._cell_bytes = _CELL_BYTES + plan_bytes + _COMMAND_BYTES * self._usual_commands
+        self._fixed_bytes = _FIXED_BYTES + 2 * design.program.size
+
+    def clouds(self, cells: int) -> int:
+        """How many may be in use. A small experiment has room for a step beside a snapshot."""
+        return 2 * cells + min(cells, 2 * SLAB_BYTES // self.cloud_bytes)
+
+    def places(self, cells: int) -> int:
+        """For those clouds, in whole slabs."""
+        return self.clouds(cells) + min(cells, SLAB_BYTES // self.cloud_bytes)
+
+    def bytes(self, cells: int, places: int) -> int:
+        """`places` are those that it has now, which can be more after cells have retired."""
+        snapshot_parts = 3 * min(cells, max(1, SLAB_BYTES // self.cloud_bytes))
+        clouds = max(places, self.places(cells)) + snapshot_parts
+        return self._fixed_bytes + clouds * self.cloud_bytes + 2 * cells * self._cell_bytes
+
+    def schedule_bytes(self, cells: Iterable[Cell]) -> int:
+        """Beyond `bytes`, for cells that were given schedules far ahead."""
+        surplus = sum(max(0, cell.command_count - self._usual_commands) for cell in cells)
+        return 2 * _COMMAND_BYTES * surplus

@@ -1,0 +1,99 @@
+"""Looks into an experiment without waiting for its steps, and without keeping any waiting."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, BinaryIO
+
+from ssa_daemon.experiments.caller import Caller, count
+from ssa_daemon.experiments.design import Design
+from ssa_daemon.experiments.experiment import Experiment
+from ssa_daemon.experiments.footprint import READING_FACTOR
+from ssa_daemon.experiments.log import DamagedLogError, LoggedStep
+from ssa_daemon.experiments.pace import Pace
+from ssa_daemon.experiments.snapshots import read_snapshot
+from ssa_kernels.control import CellInfo, FilterStatus
+from ssa_kernels.control import state as stored
+
+if TYPE_CHECKING:
+    from ssa_daemon.core import Core
+
+_PAGE_BYTES = 2 << 20
+_PAGE_STEPS = 1000
+_INSPECTED_CELL_BYTES = 4000
+"""A snapshot of format 1 is parsed whole."""
+
+
+class Reader:
+    """For one call. What it holds counts as batch work."""
+
+    def __init__(self, core: Core, experiment: Experiment, caller: Caller) -> None:
+        self.pace = Pace(core.scheduler)
+        self._experiment = experiment
+        self._log = experiment.log_for_readers
+        self._caller = caller
+        self._pool = core.memory.batch
+
+    def design(self) -> Design:
+        return self._experiment.design(self._log, self._caller, self._pool)
+
+    def page(self, first: int, *, skip_damaged: bool) -> Iterator[LoggedStep | int]:
+        """Steps in order from `first` on. A damaged one is only its number."""
+        log, size = self._log, 0
+        claim = self._caller.hold(self._pool.claim())
+        for number in self.pace.over(range(first, min(log.tail().steps, first + _PAGE_STEPS))):
+            try:
+                more = log.step_bytes(number)
+                if size and size + more > _PAGE_BYTES:
+                    return
+                step = log.step(number, lambda size: claim.grow(READING_FACTOR * size))
+            except DamagedLogError:
+                if skip_damaged:
+                    yield number
+                    continue
+                if number == first:
+                    raise
+                return
+            size += more
+            self.pace.give_way()
+            yield step
+
+    def cells(self, design: Design) -> Mapping[str, CellInfo]:
+        """A closed experiment's come from its snapshot and its log, with no need for particles."""
+        log = self._log
+        count(self._caller, self._pool, _INSPECTED_CELL_BYTES * log.tail().cell_count)
+        if resident := self._experiment.resident:
+            return resident.controller.cells
+
+        def read_cells(file: BinaryIO) -> dict[str, CellInfo]:
+            parts = self.pace.over(stored.decode(file, design.setup, with_clouds=False).parts)
+            return {name: _info(cell) for part in parts for name, cell in part.cells.items()}
+
+        # It may have been opened since, so the snapshot can be ahead of the tail that was read.
+        found = read_snapshot(log.folder, design.definition.id, float("inf"), read_cells)
+        logged = log.tail().steps
+        saved, cells = found if found and found[0] <= logged else (0, {})
+        for number in range(saved, logged):
+            with self._pool.claim() as claim:
+                self._follow(
+                    cells, log.step(number, lambda size: claim.grow(READING_FACTOR * size))
+                )
+        return cells
+
+    def _follow(self, cells: dict[str, CellInfo], step: LoggedStep) -> None:
+        frame, estimate = step.frame, step.result.estimate
+        set_aside = estimate.readings_set_aside
+        for index, name in enumerate(self.pace.over(frame.cells)):
+            cells[name] = CellInfo(
+                frame.time,
+                cells[name].steps + 1 if name in cells else 1,
+                float(estimate.log_likelihood[index]),
+                FilterStatus(estimate.status[index]),
+                0 if set_aside is None else int(set_aside[index]),
+            )
+        for name in frame.retired:
+            cells.pop(name, None)
+
+
+def _info(cell: stored.Cell) -> CellInfo:
+    return CellInfo(*(getattr(cell, field) for field in CellInfo._fields))
