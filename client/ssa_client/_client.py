@@ -12,6 +12,7 @@ from ssa_client._errors import ModelWarning
 from ssa_client._hosts import DaemonHost
 from ssa_client._info import DaemonInfo, ModelInfo, daemon_info, model_info
 from ssa_client._model import Model, ModelLoader
+from ssa_client._removal import remove
 from ssa_proto import simulation_pb2 as wire
 
 if TYPE_CHECKING:  # an ensemble does not wait for these to load
@@ -61,8 +62,14 @@ class Client(ModelLoader):
 
     def unload(self, model: Model | ModelInfo | str) -> None:
         """Makes the daemon forget a model, given as itself or by its id."""
-        request = wire.UnloadModelRequest(model_id=model if isinstance(model, str) else model.id)
-        self._connection.call(partial(self._connection.simulation.UnloadModel, request))
+        model_id, stub = model if isinstance(model, str) else model.id, self._connection.simulation
+
+        def exists(timeout: float | None) -> bool:
+            stored = stub.ListModels(wire.ListModelsRequest(), timeout).models
+            return any(each.id == model_id for each in stored)
+
+        request = wire.UnloadModelRequest(model_id=model_id)
+        remove(self._connection, exists, partial(stub.UnloadModel, request))
 
     def experiment(
         self,

@@ -1,16 +1,25 @@
 """The steps of an experiment's log, as they were and as they replay."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
+from ssa_client._connection import Connection
 from ssa_client._decision import Decision
+from ssa_client._errors import DaemonError
 from ssa_client._experiment_info import BACKEND_NAMES
 from ssa_client._records import optional, record
+from ssa_client._removal import remove
 from ssa_client._request import Array
 from ssa_proto import experiments_pb2 as wire
 from ssa_proto.arrays import read_array
+from ssa_proto.experiments_pb2_grpc import ExperimentServiceStub
 
 Command = float | dict[float, float] | None
+
+_PAST_EVERY_STEP = 2**62
+_DAMAGED_STEPS_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,10 @@ class LoggedStep:
     budget: float | None
 
 
+_PAST_EVERY_STEP = 2**62
+_DAMAGED_STEPS_NAMED = 20
+
+
 @dataclass(frozen=True)
 class ReplayedStep:
     """One of `steps`. Its `difference` is empty if every bit came out as logged.
@@ -46,6 +59,33 @@ class ReplayedStep:
     numerics_version: int
     logged_backend: str
     backend: str
+
+
+def read_log(connection: Connection, name: str, first_step: int) -> Iterator[LoggedStep]:
+    """Gives every step that can be read, and then raises DaemonError if any could not."""
+    request = wire.ReadExperimentLogRequest(name=name, first_step=first_step, skip_damaged=True)
+    read = partial(ExperimentServiceStub(connection.channel).ReadExperimentLog, request)
+    damaged: list[int] = []
+    while (page := connection.call(read)).steps or page.damaged_steps:
+        yield from map(logged_step, page.steps)
+        damaged += page.damaged_steps
+        request.first_step += len(page.steps) + len(page.damaged_steps)
+    if damaged:
+        named = ", ".join(map(str, damaged[:_DAMAGED_STEPS_NAMED]))
+        if more := damaged[_DAMAGED_STEPS_NAMED:]:
+            named += f" and {len(more)} more up to {more[-1]}"
+        which = f"steps {named} are" if damaged[1:] else f"step {named} is"
+        raise DaemonError(f"in the log of {name!r}, {which} damaged; all the others were read")
+
+
+def delete_log(connection: Connection, name: str) -> None:
+    stub = ExperimentServiceStub(connection.channel)
+    nothing = wire.ReadExperimentLogRequest(name=name, first_step=_PAST_EVERY_STEP)
+    remove(
+        connection,
+        lambda timeout: stub.ReadExperimentLog(nothing, timeout) is not None,
+        partial(stub.DeleteExperiment, wire.DeleteExperimentRequest(name=name)),
+    )
 
 
 def logged_step(message: wire.LoggedStep) -> LoggedStep:

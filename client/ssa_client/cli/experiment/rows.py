@@ -19,6 +19,9 @@ from ssa_client.cli.formats import spreadsheet_text
 Column = tuple[str, Any]
 """A title, and a list or an array with a value for each cell, or one value for them all."""
 
+_NEVER = "\udfff"
+"""No text has it. Without an escape character, Python 3.10 refuses to write a NUL."""
+
 
 def estimate_columns(decision: Decision) -> list[Column]:
     columns: list[Column] = []
@@ -31,6 +34,7 @@ def estimate_columns(decision: Decision) -> list[Column]:
         ("effective-sample-size", decision.effective_sample_size),
         ("log-likelihood", decision.log_likelihood),
         ("filter-status", decision.filter_status),
+        ("readings-set-aside", decision.readings_set_aside),
     ]
 
 
@@ -38,9 +42,9 @@ def write_steps(steps: Iterable[tuple[Decision, list[Column]]], path: Path | Non
     """Every step has the same titles. Returns how many there were."""
     number = 0
     with _opened(path) as file:
-        writer = csv.writer(file, lineterminator="\n")
+        writer = csv.writer(file, lineterminator="\n", escapechar=_NEVER)
         # Another country's spreadsheet would split a field at these marks, and run the rest.
-        cautious = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        cautious = csv.writer(file, lineterminator="\n", escapechar=_NEVER, quoting=csv.QUOTE_ALL)
         for number, (decision, more) in enumerate(steps, 1):
             columns = [("time", decision.time), ("cell", list(decision.cells)), *more]
             if number == 1:
