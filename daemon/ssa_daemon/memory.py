@@ -101,14 +101,14 @@ class Claim:
         """Records what is held already, whether or not it fits."""
         with self.pool.lock:
             if not self._is_released:
+                if self.size - size > _MUCH_BYTES:
+                    self.pool.much_was_freed.set()
                 self.pool.held += size - self.size
                 self.size = size
 
     def release(self) -> None:
         """For good: a worker that is late cannot make it grow again."""
         with self.pool.lock:
-            if self.size > _MUCH_BYTES:
-                self.pool.much_was_freed.set()
             self.correct(0)
             self._is_released = True
 

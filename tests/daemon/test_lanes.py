@@ -37,13 +37,15 @@ def test_a_slice_that_hangs_shows_and_a_reserved_job_goes_next(scheduler):
     released, order = threading.Event(), []
     stuck = FunctionJob(GPU, lambda: released.wait(60))
     plain, reserved = (FunctionJob(GPU, lambda k=k: order.append(k)) for k in ("plain", "reserved"))
-    reserved.is_reserved = True
+    stuck.is_reserved = plain.is_reserved = False
+    refused = FunctionJob(GPU, time.monotonic)
+    refused.is_reserved = False
     assert scheduler.stalled_seconds() == 0
 
     with scheduler.running(stuck), scheduler.running(plain):
         wait_until(lambda: scheduler.stalled_seconds() > 0.05, "the slice is seen to last")
-        with pytest.raises(BusyError):
-            scheduler.call(GPU, time.monotonic)
+        with pytest.raises(BusyError), scheduler.running(refused):
+            pass
         with scheduler.running(reserved):
             released.set()
             plain.wait()

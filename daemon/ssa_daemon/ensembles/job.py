@@ -105,7 +105,8 @@ class EnsembleJob(Job):
     def next_task(self, device: Device, rivals: int) -> Task:
         spec, remaining = self.request.ensemble.spec, self._tiler.remaining
         sizer = self._sizers[device.name]
-        size = min(sizer.balanced(remaining), sizer.capacity // (1 + rivals))
+        sharers = 1 + rivals if device.is_gpu else 1  # a GPU's own memory is in no pool
+        size = min(sizer.balanced(remaining), sizer.capacity // sharers)
         size = max(size, min(sizer.smallest, sizer.capacity))
         round_length = spec.trajectories
         if self.request.budget_seconds is not None:

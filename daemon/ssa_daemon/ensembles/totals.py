@@ -14,6 +14,9 @@ from ssa_kernels.slicing import Pause
 from ssa_kernels.summary import Part
 from ssa_kernels.value_counts import TALLY_BYTES, Tallies, ValueCounts
 
+_WASTE = 1.25
+"""Small runs of tallies have their objects, and leave gaps in the heap once merged."""
+
 
 @dataclass(slots=True)
 class _Round:
@@ -34,7 +37,7 @@ class TallyRoom:
         self.held = 0
 
     def need(self, extra: int) -> None:
-        if (missing := self.held + extra - self._claimed) > 0:
+        if (missing := int(_WASTE * (self.held + extra)) - self._claimed) > 0:
             self._claim.grow(missing)
             self._claimed += missing
 

@@ -16,7 +16,7 @@ from functools import partial
 from ssa_daemon import metrics
 from ssa_daemon.devices import Device
 from ssa_daemon.ensembles.costs import Costs
-from ssa_daemon.errors import BusyError, CancelledError, StorageError
+from ssa_daemon.errors import BusyError, CancelledError, NotFoundError, StorageError
 from ssa_daemon.limits import MAX_MODEL_BYTES, MAX_NAME_CHARACTERS, MAX_WAITING_LOADS, check_limit
 from ssa_daemon.models.catalog import Catalog, ModelRecord
 from ssa_daemon.models.child import ENSEMBLES, Target
@@ -114,6 +114,9 @@ class Registry:
             if (size := self._catalog.size(model_id)) >= _LARGE_FILE_BYTES:
                 claim.resize(size)
             record, content = self._catalog.read(model_id)
+            if _content_id(content, record.molecules_per_unit) != model_id:
+                self.unload(model_id)
+                raise NotFoundError(f"the model {model_id} is damaged in the store; load it again")
             # Not cancelled with its caller, or calls with short deadlines would never get it back.
             scale = record.molecules_per_unit
             return self._make_resident(model_id, content, record.name, scale, no_pause)[0]

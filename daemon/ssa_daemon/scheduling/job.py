@@ -131,6 +131,7 @@ class FunctionJob(Job, Generic[T]):
     """One short call that must be made by a device's own worker."""
 
     result: T
+    is_reserved = True  # a loop's snapshot or a model's load, whose callers are bounded
 
     def __init__(self, device: Device, function: Callable[[], T]) -> None:
         super().__init__(Priority.CONTROL, [device], arrived_at=time.monotonic())

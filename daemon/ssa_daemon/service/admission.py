@@ -76,6 +76,7 @@ class Admission(grpc.ServerInterceptor):
             except Exception as error:
                 if claim:
                     claim.release()
+                self._core.memory.much_was_freed.set()
                 data = identity = request = b""  # gRPC keeps the error, and so this frame
                 with Call(method, context, self._core.activity):
                     if isinstance(error, DecodeError):
