@@ -109,6 +109,8 @@ def doctor(
 
 
 def main() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Read when NumPy loads. Its BLAS would otherwise start a thread and a buffer for each core.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Read when gRPC loads. Its own lines are not JSON, and its fork handlers stall other calls.

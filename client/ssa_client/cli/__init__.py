@@ -122,6 +122,8 @@ def _parse_and_import(argv: Sequence[str] | None) -> Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         arguments = _parse_and_import(argv)
         with warnings.catch_warnings():

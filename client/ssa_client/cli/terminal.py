@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 
 
 def printable(text: str) -> str:
-    """Escapes what a terminal would obey, or could not encode."""
-    if not text.isprintable():
-        text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    encoding = sys.stdout.encoding or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    """Escapes what a terminal would obey."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def note(text: str) -> None:

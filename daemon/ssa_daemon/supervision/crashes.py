@@ -139,7 +139,7 @@ class Crashes:
         staged = self._path.with_suffix(".new")
         try:
             with self._lock:
-                staged.write_text(self._history.model_dump_json())
+                staged.write_text(self._history.model_dump_json(), "utf-8")
                 staged.replace(self._path)
         except OSError as error:
             log.warning("the history of crashes could not be saved", why=str(error))
@@ -151,7 +151,8 @@ def open_crashes(state_dir: Path, refuse_seconds: float) -> Iterator[Crashes]:
     with ExitStack() as stack:
         try:
             directory.mkdir(exist_ok=True)
-            trace = stack.enter_context((directory / "trace.txt").open("a+", errors="replace"))
+            path = directory / "trace.txt"
+            trace = stack.enter_context(path.open("a+", encoding="utf-8", errors="replace"))
             crashes = Crashes(directory, trace, refuse_seconds)
         except OSError as error:
             raise StartError(f"cannot use the state directory {state_dir}: {error}") from None
