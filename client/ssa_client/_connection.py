@@ -39,7 +39,7 @@ _ERROR_BY_REASON: dict[object, type[errors.SsaError]] = {
     "bad_model": errors.ModelError,
     "unsupported_model": errors.ModelError,
     "busy": errors.UnavailableError,
-    "storage": errors.DaemonError,
+    "storage": errors.StorageError,
 }
 _ERROR_BY_CODE: dict[grpc.StatusCode, type[errors.SsaError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: errors.RequestError,

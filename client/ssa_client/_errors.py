@@ -41,5 +41,9 @@ class DaemonError(SsaError):
     """The daemon needs its operator: a missing compiler or backend, a full disk, or a fault."""
 
 
+class StorageError(DaemonError):
+    """Its disk is full, read-only or damaged, whatever the request. Not exported."""
+
+
 class ModelWarning(UserWarning):
     """Something that a model's author should know about how it was read."""

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
+from ssa_client._backlog import NO_TIME_TO_PLAN
 from ssa_client._connection import Connection
 from ssa_client._decision import Decision
 from ssa_client._errors import RequestError
@@ -22,7 +23,7 @@ from ssa_client._experiment_info import (
     experiment_spec,
 )
 from ssa_client._experiment_log import LoggedStep, ReplayedStep, logged_step, replayed_step
-from ssa_client._fallback import NO_TIME_TO_PLAN, Fallback
+from ssa_client._fallback import Fallback
 from ssa_client._records import optional
 from ssa_client._request import BACKENDS
 from ssa_client._spec_files import read_spec_files

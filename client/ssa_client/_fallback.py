@@ -1,34 +1,27 @@
-"""Keeps a loop going while the daemon is away, and tells the daemon afterwards what happened.
+"""Keeps a loop going while the daemon cannot, and tells the daemon afterwards what happened.
 
-Steps that got no answer are sent again later, in order and under their own keys. So no reading is
-lost, and it does not matter whether the daemon had stored a step whose reply never came. The step
-after a fallback carries it as `applied`, which replaces whatever the daemon would have advised.
+The step after a fallback carries it as `applied`, which replaces whatever the daemon would have
+advised.
 """
 
 import logging
 import math
 import threading
-from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import repeat
 from typing import NamedTuple
 
-import grpc
 import numpy as np
 
 from ssa_client import _errors as errors
+from ssa_client._backlog import Backlog, Launch, Send
 from ssa_client._decision import Decision
 from ssa_client._experiment_info import ExperimentSpec
 from ssa_client._request import Array
 from ssa_proto import experiments_pb2 as wire
 from ssa_proto.arrays import read_array, write_array
 
-Send = Callable[[wire.StepExperimentRequest], Decision]
-Launch = Callable[[wire.StepExperimentRequest], "grpc.Future[wire.StepExperimentResponse]"]
-NO_TIME_TO_PLAN = 1e-6
-"""A budget, in seconds."""
-
+_NOT_THE_CALLERS = (errors.UnavailableError, errors.DeadlineError, errors.DaemonError)
 _ALL = ""  # stands for the cell of a shared input; no cell has this id
 _log = logging.getLogger("ssa_client")
 
@@ -38,6 +31,11 @@ class _Plan(NamedTuple):
     values: Array
     unreported: float = math.nan
     """A fallback's action, until the daemon has heard of it."""
+
+    def periods_past(self, time: float, period: float) -> int:
+        """A plan says nothing of a time before its own, as if it had run out."""
+        periods = (time - self.time) / period
+        return round(periods) if 0 <= periods < len(self.values) else len(self.values)
 
 
 class _Last(NamedTuple):
@@ -49,14 +47,14 @@ class _Last(NamedTuple):
 class Fallback:
     def __init__(self, spec: ExperimentSpec, launch: Launch) -> None:
         self._spec = spec
-        self._launch = launch
-        self._unhurried: grpc.Future[wire.StepExperimentResponse] | None = None
+        self._backlog = Backlog(launch)
         self._lock = threading.Lock()
         self._plans: dict[str, dict[str, _Plan]] = {name: {} for name in spec.decided_inputs}
-        self._missed: deque[wire.StepExperimentRequest] = deque()
         self._last: _Last | None = None
 
     def step(self, request: wire.StepExperimentRequest, send: Send) -> Decision:
+        if not math.isfinite(time := request.frame.time):
+            raise errors.RequestError(f"the time must be finite, not {time}")
         with self._lock:
             last = self._last if self._last and self._last.decision.key == request.key else None
             unreported = last.unreported if last else self._unreported(request.frame)
@@ -72,45 +70,31 @@ class Fallback:
                 return last.decision  # it may have been acted on
 
             try:
-                self.catch_up(send)
-                decision = send(request)
-            except (errors.UnavailableError, errors.DeadlineError) as error:
+                decision = self._backlog.send_after(request, send)
+            except _NOT_THE_CALLERS as error:
                 if last:
                     return last.decision
                 _log.warning("Step %r falls back on the last plan: %s", request.key, error)
                 decision = self._decide(request)
-                request.budget_seconds = NO_TIME_TO_PLAN
-                self._missed.append(request)
-                if isinstance(error, errors.DeadlineError):
-                    self._let_finish(self._missed[0])
+                self._backlog.add(request, error)
             self._remember(request.frame, decision)
             self._last = _Last(decision, unreported, content)
             return decision
 
     def catch_up(self, send: Send) -> None:
-        while self._missed:
-            try:
-                send(self._missed[0])
-            except (errors.RequestError, errors.LimitError, errors.SimulationError) as error:
-                key = self._missed[0].key
-                _log.warning("The daemon refused the missed step %r, so it is lost: %s", key, error)
-            self._missed.popleft()
+        with self._lock:
+            self._backlog.catch_up(send)
 
     def hand_over(self, send: Send) -> None:
         """A last try at the missed steps. It does not wait for a step on another thread."""
         if self._lock.acquire(blocking=False):
             try:
                 with suppress(errors.SsaError):
-                    self.catch_up(send)
+                    self._backlog.catch_up(send)
             finally:
                 self._lock.release()
-        if missed := list(self._missed):
-            _log.warning("The daemon has not confirmed the steps from %r on.", missed[0].key)
-
-    def _let_finish(self, request: wire.StepExperimentRequest) -> None:
-        """A frame that outlasts every timeout would be cancelled and begun again for ever."""
-        if self._unhurried is None or self._unhurried.done():
-            self._unhurried = self._launch(request)
+        if (key := self._backlog.first_key) is not None:
+            _log.warning("The daemon has not confirmed the steps from %r on.", key)
 
     def _known(self, name: str, frame: wire.Frame) -> list[_Plan | None]:
         """Each cell's last plan, which a new cell inherits; or the one plan of a shared input."""
@@ -141,13 +125,27 @@ class Fallback:
             for name in self._plans:
                 known = self._known(name, frame)
                 plans = np.full((len(known), spec.horizon), spec.inputs[name].safe)
-                for row, plan in zip(plans, known, strict=True):
+                for row, plan, wanted in zip(plans, known, self._wanted(name, frame), strict=True):
                     if plan:
-                        rest = plan.values[max(0, round((frame.time - plan.time) / spec.period)) :]
+                        rest = plan.values[plan.periods_past(frame.time, spec.period) :][:wanted]
                         row[: len(rest)] = rest
                 plans = np.broadcast_to(plans, (len(frame.cells), spec.horizon))
                 write_array(result.inputs.add(name=name), "plan", plans)
         return Decision(frame.time, frame.cells, result, offline=True)
+
+    def _wanted(self, name: str, frame: wire.Frame) -> list[int]:
+        """For each of `_known`, the periods in which the input can still serve a target."""
+        lever, horizon = self._spec.inputs[name], self._spec.horizon or 0
+        rows = 1 if lever.shared else len(frame.cells)
+        if not (frame.target and self._spec.period):
+            return [horizon] * rows
+        target = read_array(frame, "target")
+        is_wish = ~np.isnan(target.reshape(len(frame.cells) if frame.target_per_cell else 1, -1))
+        ends = np.arange(1, is_wish.shape[1] + 1) if is_wish.shape[1] > 1 else horizon
+        last = (is_wish * ends).max(axis=None if lever.shared else 1)
+        lag = math.floor(lever.delay / self._spec.period)
+        wanted = np.where(last >= horizon, horizon, np.maximum(last - lag, 0))
+        return [int(each) for each in np.broadcast_to(wanted, rows)]
 
     def _remember(self, frame: wire.Frame, decision: Decision) -> None:
         for name, plans in self._plans.items():
@@ -159,11 +157,11 @@ class Fallback:
             else:
                 # The plan keeps its own clock, so that it runs out however short the frames are.
                 actions = decision.action.get(name, repeat(math.nan))
-                for cell, plan, action in zip(
-                    cells, self._known(name, frame), actions, strict=False
-                ):
+                known, wanted = self._known(name, frame), self._wanted(name, frame)
+                for cell, plan, more, action in zip(cells, known, wanted, actions, strict=False):
                     kept = plan or _Plan(frame.time, np.empty(0))
-                    plans[cell] = kept._replace(unreported=float(action))
+                    end = kept.periods_past(frame.time, self._spec.period or math.inf) + more
+                    plans[cell] = _Plan(kept.time, kept.values[:end], float(action))
             for cell in frame.retired:
                 plans.pop(cell, None)
 

@@ -1,7 +1,10 @@
 """The loop goes on while the daemon is away, and the daemon then learns what really happened."""
 
+import math
 import os
+import resource
 import signal
+import sys
 
 import pytest
 
@@ -12,10 +15,31 @@ from tests.support.experiments import COUNTER, write_spec
 SPEC = COUNTER.replace("delay = 0.25", "safe = 0.25")
 TARGETS = [[100, 100, 200, 300]]  # the plan for them is 1, 0, 1, 1
 
+FAULTY = """
+from ssa_daemon import errors
+from ssa_daemon.cli import main
+from ssa_daemon.experiments.experiment import Experiment
+from ssa_kernels.errors import LimitError
+
+def step(self, request, *more, step=Experiment.step):
+    fault = self.log.folder.parents[2] / "fault"
+    name, _, key = (fault.read_text() if fault.exists() else "").partition(" ")
+    if name and key in ("", request.key):
+        raise {**vars(errors), "Bug": KeyError, "LimitError": LimitError}[name]("injected")
+    return step(self, request, *more)
+
+Experiment.step = step
+main()
+"""
+"""A daemon that raises the error named in its file `fault`, for one key or for all."""
+faulty = pytest.mark.parametrize(
+    "rig", [{"command": (sys.executable, "-c", FAULTY)}], indirect=True
+)
+
 
 @pytest.fixture
-def rig(start_daemon, tmp_path):
-    daemon = start_daemon()
+def rig(request, start_daemon, tmp_path):
+    daemon = start_daemon(**getattr(request, "param", {}))
     with ssa_client.connect(daemon.address, wait=0) as ssa:
 
         def start(spec=SPEC, fallback=True):
@@ -103,13 +127,84 @@ def test_a_stored_step_whose_reply_was_lost_gives_way_to_the_fallback(rig):
     assert run.inspect().experiment.steps == 3
 
 
-def test_a_missed_step_that_is_refused_does_not_block_the_loop(rig, caplog):
+def test_a_missed_step_that_is_refused_loses_only_its_readings(rig, caplog):
     daemon, run = rig()
     daemon.kill()
-    run.step(key=1, time=1, cells=["a"], measured={"typo": [1]})
+    run.step(key=1, time=1, cells=["a"], target=0)
+    run.step(key=2, time=2, cells=["a"], measured={"typo": [1]}, target=0)
     rig.restart()
-    assert run.step(key=2, time=2, cells=["a"]).step == 1
-    assert "refused the missed step '1'" in caplog.text
+    assert run.step(key=3, time=3, cells=["a"]).mean["X"] == pytest.approx([200], abs=2)
+    assert "refused the missed step '2'" in caplog.text
+
+
+def test_a_full_disk_gives_the_fallback_and_then_a_catch_up(rig, caplog):
+    daemon, run = rig()
+    unlimited = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (8000, unlimited[1]))
+    full = [run.step(key=k, time=k, cells=["a"], target=0) for k in range(1, 6)]
+    assert [each.action["u"][0] for each in full] == [0, 1, 1, 0.25, 0.25]
+    assert "disk is full" in caplog.text
+
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, unlimited)
+    back = run.step(key=6, time=6, cells=["a"])
+    assert (back.offline, back.step) == (False, 6)
+    assert back.mean["X"] == pytest.approx([100 + 200 + 50], abs=2)
+
+
+@faulty
+def test_no_failure_of_the_daemon_stops_the_loop_or_loses_a_frame(rig):
+    daemon, run = rig()
+    keys = iter(range(1, 99))
+
+    def step():
+        key = next(keys)
+        return run.step(key=key, time=key, cells=["a"], target=0)
+
+    for fault in ("BusyError", "StorageError", "CrashedError", "Bug"):
+        (daemon.directory / "fault").write_text(fault)
+        assert all(step().offline for _ in range(5)), fault
+        (daemon.directory / "fault").write_text("LimitError")  # no room to resume it
+        with pytest.raises(ssa_client.LimitError):
+            run.step(key="refused", time=100, cells=["a"])
+        (daemon.directory / "fault").unlink()
+        back = step()
+        assert back.step == int(back.key), fault
+
+
+@faulty
+def test_a_frame_on_which_the_daemon_always_fails_is_given_up(rig, caplog):
+    daemon, run = rig()
+    for first, fault in ((1, "CrashedError"), (4, "Bug")):
+        (daemon.directory / "fault").write_text(f"{fault} {first}")
+        found = [run.step(key=k, time=k, cells=["a"], target=0) for k in range(first, first + 3)]
+        assert [each.offline for each in found] == [True, True, False]
+        assert f"fails on the missed step '{first}'" in caplog.text
+    assert [step.decision.key for step in run.log()] == ["0", "2", "3", "5", "6"]
+
+
+def test_a_target_that_ends_cuts_the_plan_for_good(rig):
+    daemon, run = rig()
+    cells, nan = ["a", "b", "c"], math.nan
+    births = {"parents": {"b": "a", "c": "a"}}
+    daemon.kill()
+    targets = [[nan] * 4, [nan, nan, 1, nan], [nan, nan, nan, 1]]
+    cut = run.step(key=1, time=0.1, cells=cells, target=targets, **births)
+    assert cut.plan["u"].tolist() == [[0.25] * 4, [1, 0, 1, 0.25], [1, 0, 1, 1]]
+    assert run.step(key=2, time=2, cells=cells, target=0).action["u"].tolist() == [0.25, 1, 1]
+    assert run.step(key=3, time=3, cells=cells, target=nan).action["u"].tolist() == [0.25] * 3
+
+
+def test_an_absurd_time_gets_the_safe_input_and_changes_nothing(rig):
+    daemon, run = rig()
+    daemon.kill()
+    for time in (math.nan, math.inf):
+        with pytest.raises(ssa_client.RequestError, match="finite"):
+            run.step(key="bad", time=time, cells=["a"], target=0)
+    for time in (1.8e9, -5, 1.7e308):
+        assert run.step(key=str(time), time=time, cells=["a"], target=0).action["u"] == [0.25]
+    assert run.step(key=1, time=2, cells=["a"], target=0).action["u"] == [1]
+    rig.restart()
+    assert run.step(key=2, time=3, cells=["a"]).step == 2
 
 
 def test_a_frame_that_outlasts_its_timeout_is_finished_all_the_same(rig):
