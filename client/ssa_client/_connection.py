@@ -20,6 +20,8 @@ T = TypeVar("T")
 _MAX_TIMEOUT_SECONDS = 1e9  # gRPC's deadlines overflow not far past this
 _PING_SECONDS = 1.0
 _RETRIES = 2
+_KEEPALIVE_SECONDS, _SILENCE_SECONDS = 5, 10
+_WENT_SILENT = re.compile("(ping|keepalive watchdog) timeout|timed out", re.IGNORECASE)
 _UNTRUSTED = re.compile("CERTIFICATE_VERIFY_FAILED|Hostname Verification|in peer certificate")
 _UNREACHABLE = re.compile(
     "refused|unreachable|no route|timed out|deadline|not found", re.IGNORECASE
@@ -30,6 +32,14 @@ _CHANNEL_OPTIONS = (
     # By default gRPC backs off for up to two minutes, long after a daemon has restarted.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 250),
+    # In truth the time that one try at connecting gets, which is 20 s by default.
+    ("grpc.min_reconnect_backoff_ms", 1000 * _SILENCE_SECONDS),
+    # A board that loses power closes nothing, so only an unanswered ping tells.
+    ("grpc.keepalive_time_ms", 1000 * _KEEPALIVE_SECONDS),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.keepalive_timeout_ms", 1000 * _SILENCE_SECONDS),
+    ("grpc.http2.ping_timeout_ms", 1000 * _SILENCE_SECONDS),  # the one that gRPC heeds
+    ("grpc.http2.max_pings_without_data", 0),  # or they nearly stop during a long call
     ("grpc.use_local_subchannel_pool", 1),
     # A web proxy in the environment is not the way to the bench's Jetson.
     ("grpc.enable_http_proxy", 0),
@@ -97,7 +107,7 @@ class Connection:
         timeout: float | None = None,
         since: float | None = None,
     ) -> T:
-        """Runs `attempt(seconds left)`, and again if the daemon restarts: it must be repeatable.
+        """Runs `attempt(seconds left)`, and again if the link is lost: it must be repeatable.
 
         Calls that share one timeout give the same `since`, a reading of the monotonic clock.
         """
@@ -114,8 +124,10 @@ class Connection:
             except grpc.RpcError as error:
                 if error.code() not in _GONE or not retries or self._closed:
                     raise _translate(error) from None
+                was_silent = _WENT_SILENT.search(error.details() or "")
             retries -= 1
-            self._wait_for_daemon(min(self._wait, deadline - time.monotonic()))
+            wait = self._wait - (_KEEPALIVE_SECONDS + _SILENCE_SECONDS if was_silent else 0)
+            self._wait_for_daemon(min(wait, deadline - time.monotonic()))
 
     def _wait_for_daemon(self, seconds: float) -> None:
         started = time.monotonic()

@@ -1,5 +1,6 @@
 """The connection to a Dask scheduler, and one call's tasks on it."""
 
+import asyncio
 import math
 import os
 import re
@@ -18,7 +19,9 @@ from ssa_client._fleet.worker import Answer, Work, serve
 
 _TICK_SECONDS = 0.2
 _ROLL_CALL_SECONDS = 1.0
+_SILENCE_SECONDS = 20.0
 _MAX_WAIT_SECONDS = 1e6
+_TOO_LATE = "the timeout passed before the fleet had finished"
 
 
 class Cluster:
@@ -140,10 +143,9 @@ class Tasks:
         if cluster.dask.status != "running":
             raise self._lost_scheduler()
         if now >= self._deadline:
-            raise DeadlineError("the timeout passed before the fleet had finished")
+            raise DeadlineError(_TOO_LATE)
         if now - self._counted_at >= _ROLL_CALL_SECONDS or not self.workers:
-            found = cluster.dask.scheduler_info(n_workers=-1).get("workers", {})
-            self.workers = {address: each["nthreads"] for address, each in found.items()}
+            self.workers = self._call_roll()
             self._counted_at = now
         if self.workers:
             self._staffed_at = now
@@ -152,6 +154,18 @@ class Tasks:
                 f"the scheduler at {cluster.address} has no workers. A worker leaves when its "
                 "daemon does not answer: see the workers' logs"
             )
+
+    def _call_roll(self) -> dict[str, int]:
+        """Dask's own `scheduler_info` would wait for as long as a silent link stays open."""
+        dask, left = self._cluster.dask, max(self._deadline - time.monotonic(), _TICK_SECONDS)
+        try:
+            seconds = min(_SILENCE_SECONDS, left)
+            found = dask.sync(dask.scheduler.identity, n_workers=-1, callback_timeout=seconds)
+        except (OSError, asyncio.TimeoutError, AttributeError):  # the last, once Dask has closed
+            if time.monotonic() >= self._deadline:
+                raise DeadlineError(_TOO_LATE) from None
+            raise self._lost_scheduler() from None
+        return {address: each["nthreads"] for address, each in found["workers"].items()}
 
     def _lost_scheduler(self) -> UnavailableError:
         return UnavailableError(f"the scheduler at {self._cluster.address} is gone")
