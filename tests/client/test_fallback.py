@@ -196,6 +196,7 @@ def test_a_target_that_ends_cuts_the_plan_for_good(rig):
 
 def test_an_absurd_time_gets_the_safe_input_and_changes_nothing(rig):
     daemon, run = rig()
+    run.step(key="early", time=0.5, cells=["a"])
     daemon.kill()
     for time in (math.nan, math.inf):
         with pytest.raises(ssa_client.RequestError, match="finite"):
@@ -204,7 +205,8 @@ def test_an_absurd_time_gets_the_safe_input_and_changes_nothing(rig):
         assert run.step(key=str(time), time=time, cells=["a"], target=0).action["u"] == [0.25]
     assert run.step(key=1, time=2, cells=["a"], target=0).action["u"] == [1]
     rig.restart()
-    assert run.step(key=2, time=3, cells=["a"]).step == 2
+    run.step(key=2, time=3, cells=["a"])
+    assert [step.decision.key for step in run.log()] == ["0", "early", "1", "2"]
 
 
 def test_a_frame_that_outlasts_its_timeout_is_finished_all_the_same(rig):
