@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import operator
 import os
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from time import monotonic
@@ -22,7 +23,7 @@ from ssa_client._experiment_info import (
     experiment_info,
     experiment_spec,
 )
-from ssa_client._experiment_log import LoggedStep, ReplayedStep, logged_step, replayed_step
+from ssa_client._experiment_log import LoggedStep, ReplayedStep, delete_log, read_log, replayed_step
 from ssa_client._fallback import Fallback
 from ssa_client._records import optional
 from ssa_client._request import BACKENDS
@@ -74,11 +75,11 @@ class StoredExperiment:
         return experiment_description(self._connection.call(call))
 
     def log(self, first_step: int = 0) -> Iterator[LoggedStep]:
-        """Every step from that one on, with its arguments and its decision."""
-        request = wire.ReadExperimentLogRequest(name=self.name, first_step=max(0, first_step))
-        while page := self._connection.call(partial(self._stub.ReadExperimentLog, request)).steps:
-            yield from map(logged_step, page)
-            request.first_step += len(page)
+        """Every step from that one on, with its arguments and its decision.
+
+        Damaged steps are passed over, and named by a `DaemonError` after the last of the others.
+        """
+        return read_log(self._connection, self.name, max(0, first_step))
 
     def replay(
         self,
@@ -112,8 +113,7 @@ class StoredExperiment:
 
     def delete(self) -> None:
         """Removes it and its log for good."""
-        request = wire.DeleteExperimentRequest(name=self.name)
-        self._connection.call(partial(self._stub.DeleteExperiment, request))
+        delete_log(self._connection, self.name)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
@@ -133,6 +133,7 @@ class Experiment(StoredExperiment):
     ) -> None:
         super().__init__(connection, name)
         request = wire.OpenExperimentRequest(name=name, backend=_backend(backend))
+        request.call_id = secrets.token_hex(16)
         if spec is not None:
             request.spec, request.model = read_spec_files(spec)
         if seed is not None:
