@@ -13,6 +13,7 @@ from tests.support.daemon import wait_until
 from tests.support.experiments import COUNTER, write_spec
 
 SPEC = COUNTER.replace("delay = 0.25", "safe = 0.25")
+pytestmark = pytest.mark.filterwarnings("ignore:the safe value")  # it tells safe from planned
 TARGETS = [[100, 100, 200, 300]]  # the plan for them is 1, 0, 1, 1
 
 FAULTY = """
