@@ -31,6 +31,8 @@ def broken_calls(released, today, place):
     now = {each["name"]: (at, each) for at, each in enumerate(today)}
     for at, old in enumerate(released):
         new_at, new = now.pop(old["name"], (None, None))
+        if old["name"][0] == "_" and "default" in old:
+            continue
         if new is None:
             yield f"{place} lost the argument {old['name']}"
         elif old["kind"] in BY_POSITION and (new_at != at or new["kind"] not in BY_POSITION):
