@@ -34,6 +34,7 @@ from ssa_daemon.memory import Pool
 from ssa_daemon.scheduling.job import Priority
 from ssa_kernels import NUMERICS_VERSION, Schedule
 from ssa_kernels.control import Frame, StepResult
+from ssa_kernels.control import state as stored
 from ssa_kernels.errors import LimitError
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ class Experiment:
                 resident = self.resident or self._resume(
                     self._own_design(caller), self._pinned_device()
                 )
-                self._make_room(resident, request, caller)
+                self._make_room(resident, request, len(content), caller)
                 return self._advance(resident, request, content, caller, reply)
             finally:
                 self._account()
@@ -210,11 +211,15 @@ class Experiment:
         metrics.DUPLICATES.inc()
         return Outcome(self._own_design(caller), entry, result, None, None)
 
-    def _make_room(self, resident: Resident, request: StepRequest, caller: Caller) -> None:
+    def _make_room(
+        self, resident: Resident, request: StepRequest, frame_bytes: int, caller: Caller
+    ) -> None:
         frame, may_wait = request.frame, request.budget_seconds is None
         resident.controller.check_new(frame)
         reply_bytes = resident.design.result_bytes(frame)
         check_record("reply", reply_bytes)
+        readable = self._core.memory.batch.largest // READING_FACTOR  # or no export could give it
+        check_record("frame and its reply", frame_bytes + reply_bytes, readable)
         count(caller, self._core.memory.control, reply_bytes)  # it can outlast the step
         if not (resident.is_pinned or resident.device.is_gpu):
             with suppress(LimitError):  # without room for the move, it is slower where it is
@@ -288,7 +293,9 @@ class Experiment:
         try:
             write_snapshot(self.log.folder, experiment_id, frozen.steps, frozen.pieces())
             self.log.checkpoint()
-        except (OSError, ValueError, DaemonError) as error:
+        except stored.GivenUpError:
+            logs.log.info("a snapshot gave way to a step", experiment=self.name)
+        except (OSError, DaemonError, LimitError) as error:
             metrics.SNAPSHOT_FAILURES.inc()
             logs.log.warning("a snapshot was not written", experiment=self.name, why=str(error))
         finally:

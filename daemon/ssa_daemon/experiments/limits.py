@@ -22,5 +22,5 @@ def check_name(what: str, text: str) -> None:
     check_limit(f"characters in {what}", len(text), MAX_NAME_CHARACTERS)
 
 
-def check_record(what: str, size: int) -> None:
-    check_limit(f"bytes in the {what}", size, MAX_RECORD_BYTES, "send the cells in several steps")
+def check_record(what: str, size: int, limit: int = MAX_RECORD_BYTES) -> None:
+    check_limit(f"bytes in the {what}", size, limit, "send the cells in several steps")

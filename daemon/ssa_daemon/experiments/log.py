@@ -137,14 +137,19 @@ class Log:
         self._row("UPDATE experiment SET backend = ?1 WHERE backend IS NOT ?1", backend)
 
     def tail(self) -> Tail:
-        """If the last step is damaged, it has only the number of steps."""
+        """If the last step is damaged or lost, it has only the number of steps."""
+        last = None
         with suppress(DamagedLogError):
             query = f"SELECT {STEP_IS_INTACT}, number + 1, key, time, cell_count FROM steps"
             row = self._row(f"{query} ORDER BY number DESC LIMIT 1")
-            if row and row[0]:
-                return Tail(*row[1:])
-        # The index of the keys lies in other pages. The sum keeps SQLite from using the table.
-        return Tail(*self._row("SELECT coalesce(max(number + 1), 0) FROM steps WHERE key >= ''"))
+            last = Tail(*row[1:]) if row and row[0] else None
+        try:  # the index of the keys lies in other pages, so it is a second witness
+            (keys,) = self._row("SELECT count(*) FROM steps WHERE key >= ''")
+        except DamagedLogError:
+            if last is None:
+                raise
+            keys = 0
+        return last if last and last.steps >= keys else Tail(keys)
 
     def began_in_version_1(self) -> bool:
         return bool(self._row("SELECT 1 FROM steps WHERE number = 0 AND checksum IS NULL"))

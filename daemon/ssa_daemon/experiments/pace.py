@@ -12,16 +12,15 @@ from ssa_daemon.scheduling.scheduler import Scheduler
 
 T = TypeVar("T")
 
-_TURN_SECONDS = 0.001
-_RESTS_PER_WORK = 8
-_LONGEST_REST_SECONDS = 0.1
+_WORK_A_TURN_SECONDS = 0.001
+_MOST_TURNS = 12
 
 
 class Pace:
-    """For one thread. While control work runs, it takes a ninth of a core, and so still ends.
+    """For one thread. While control jobs run, it waits in line for the work that it has done.
 
-    A step needs the interpreter's lock hundreds of times, and waits each time for a thread that
-    is busy in Python. This work also waits for the disk, so it does not belong on a worker.
+    Unlike a `Pacer` it never keeps its turn, because this work also waits for the disk. And it
+    rests only for jobs, because a step that is merely being served may be waiting for this work.
     """
 
     def __init__(self, scheduler: Scheduler) -> None:
@@ -32,10 +31,12 @@ class Pace:
     def give_way(self) -> None:
         """Call it between short pieces of work."""
         worked = time.thread_time() - self._since
-        if worked < _TURN_SECONDS:
+        if worked < _WORK_A_TURN_SECONDS:
             return
-        if self._control.jobs:
-            time.sleep(min(_RESTS_PER_WORK * worked, _LONGEST_REST_SECONDS))
+        for _ in range(min(int(worked / _WORK_A_TURN_SECONDS), _MOST_TURNS)):
+            if self._control.jobs:
+                self._scheduler.turns.begin()
+                self._scheduler.turns.end()
         self._since = time.thread_time()
 
     def over(self, pieces: Iterable[T]) -> Iterator[T]:

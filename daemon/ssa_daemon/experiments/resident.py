@@ -40,7 +40,7 @@ class Frozen:
         self.release()
 
     def release(self) -> None:
-        """Frees the clouds that it has not read. If there are any, `pieces` raises ValueError."""
+        """Frees the clouds that it has not read. If there are any, `pieces` fails."""
         self._let_go()
         self.is_released.set()
 
@@ -161,12 +161,15 @@ class Resident:
         return self._footprint.bytes(cells, places) + self._schedule_bytes
 
     def _claim_for(self, cells: int, step_bytes: int) -> None:
-        held, most = self._bytes_with(cells), max(step_bytes, self._step_bytes)
+        held, kept = self._bytes_with(cells), self._step_bytes
+        if step_bytes > kept:  # with some to spare, since a loop's steps differ a little
+            kept = step_bytes + step_bytes // 8
         try:
-            self._claim(cells, held + most)
+            self._claim(cells, held + kept)
         except LimitError:  # it may still grow, with smaller steps
-            self._claim(cells, held + (most := step_bytes))
-        self._step_bytes = most
+            kept = step_bytes
+            self._claim(cells, held + kept)
+        self._step_bytes = kept
 
     def _schedule_bytes_of(self, names: set[str]) -> int:
         cells = self.controller.state.cells

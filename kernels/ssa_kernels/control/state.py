@@ -35,6 +35,10 @@ Runner = Callable[[Callable[[], Any]], Any]
 """Makes a short call that uses the device, and returns its result."""
 
 
+class GivenUpError(Exception):
+    """Cells were let go of before they were read."""
+
+
 class Plan(NamedTuple):
     time: float
     values: Floats
@@ -114,7 +118,6 @@ def put_together(parted: Parted, pool: CloudPool, run: Runner) -> State:
 
 
 def encode(parted: Parted, setup: ControlSetup) -> Iterator[bytes]:
-    """Raises ValueError at the end if cells were let go of before they were read."""
     rest, left = parted.rest, parted.cell_count
     head = {
         "columns": setup.columns,
@@ -132,7 +135,7 @@ def encode(parted: Parted, setup: ControlSetup) -> Iterator[bytes]:
         yield from sealed_piece(clouds)
         left -= len(cells)
     if left:
-        raise ValueError("its particles were needed for a step")
+        raise GivenUpError
 
 
 def decode(file: BinaryIO, setup: ControlSetup, *, with_clouds: bool = True) -> Parted:
