@@ -141,20 +141,18 @@ class Memory:
     @property
     def for_loads(self) -> int:
         """What all the processes that read and compile models may take just now."""
-        idle = self._usable - self.held - max(0, self._uncounted())
-        return max(idle, int(self._usable * _LOADS_SHARE))
+        idle = max(self._usable - self.held, int(self._usable * _LOADS_SHARE))
+        return idle - self.overdraft()
 
-    def is_overdrawn(self) -> bool:
-        """Whether what nobody has claimed fills half of the room that is left for it."""
-        return self._uncounted() > self._settings.max_memory_bytes * _UNCOUNTED_SHARE / 2
+    def overdraft(self) -> int:
+        """The resident bytes that nobody has claimed, past half of the room left for those."""
+        resident: int = self._process.memory_info().rss
+        allowed = int(self._settings.max_memory_bytes * _UNCOUNTED_SHARE / 2)
+        return max(0, resident - self.base - self.held - allowed)
 
     def share_with_gpu(self) -> None:
         """Makes room for the context of an integrated GPU."""
         self._divide(_BASE_BYTES + _CUDA_BYTES)
-
-    def _uncounted(self) -> int:
-        resident: int = self._process.memory_info().rss
-        return resident - self.base - self.held
 
     def _divide(self, base: int) -> None:
         total = self._settings.max_memory_bytes

@@ -6,9 +6,9 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,8 @@ RAW_BUFFER_BYTES = 16 << 20
 """Raw output in the making, and again raw output that waits to be sent."""
 _REPLY_SECONDS = 0.005
 """Kept back from a budget, to build and send the reply; at most a tenth of it."""
+_SMALL_BYTES = 1 << 19
+"""The chunks of so small an ensemble are not counted one by one."""
 _CPU_CAUTION = 4
 """Beside a GPU, the CPU may be this much slower than expected without holding up the end."""
 
@@ -85,7 +87,7 @@ class EnsembleJob(Job):
         self._advanced = 0.0
         self._totals = Totals(request.ensemble, request.claim)
         self._most_rounds = 1
-        self._claim_memory()
+        self._room = self._claim_memory()
 
     def has_task(self, device: Device) -> bool:
         if not self._tiler.remaining:
@@ -93,7 +95,7 @@ class EnsembleJob(Job):
         # Summaries wait for every earlier round, so a slow one must hold the later ones back.
         if self._tiler.is_between_rounds and self._totals.open_rounds >= self._most_rounds:
             return False
-        if not self._room.fits_another:
+        if self._room and not self._room.fits_another:
             return False
         if self._partner and device is not self._partner and self._is_rest_for(self._partner):
             return False
@@ -115,16 +117,17 @@ class EnsembleJob(Job):
             size = min(size, affordable)
             round_length = min(size, affordable * device.workers // spec.scenarios)
             round_length = sizer.aligned(round_length, remaining // spec.scenarios)
-        size = sizer.aligned(size, remaining)
-        free = self._room.free
-        while (held := self._chunk_bytes(device, min(size, remaining))) > free and size > 1:
-            size = sizer.aligned(min(size, remaining) // 2, remaining)
+        size, held = sizer.aligned(size, remaining), 0
+        if self._room:
+            free = self._room.free
+            while (held := self._chunk_bytes(device, min(size, remaining))) > free and size > 1:
+                size = sizer.aligned(min(size, remaining) // 2, remaining)
+            self._room.count(held)
         starts_round = self._tiler.is_between_rounds
         tile = self._tiler.take(size, round_length)
         if starts_round:
             self._totals.open_round(tile.round)
-        self._room.count(held)
-        return _ChunkTask(self, device, tile, partial(self._room.count, -held))
+        return _ChunkTask(self, device, tile, self._room, held)
 
     def work_done(self, device: Device) -> tuple[float, float]:
         operations, bytes_moved = self.model.program.work_per_event
@@ -168,7 +171,7 @@ class EnsembleJob(Job):
             self.announce_change()
         chunk.close()
         totals.end_tile(tile)
-        while totals.join_some():
+        while totals.open_rounds and totals.join_some():
             yield True
 
     def record_chunk(self, device: Device, tile: Tile, events: int, seconds: float) -> None:
@@ -178,7 +181,7 @@ class EnsembleJob(Job):
         if self._totals.complete == spec.trajectories:
             self.finish()
 
-    def _claim_memory(self) -> None:
+    def _claim_memory(self) -> ChunkRoom | None:
         """All that can be known beforehand. Tallies and larger chunks are claimed as they come."""
         request, ensemble = self.request, self.request.ensemble
         sums = ensemble.spec.scenarios * len(ensemble.spec.times) * ensemble.summary_row_bytes
@@ -191,8 +194,12 @@ class EnsembleJob(Job):
             size += min(self._size * request.raw_bytes_each, 2 * RAW_BUFFER_BYTES)
         if self.devices[0].is_gpu:
             size += len(ensemble.task)
-        smallest = max([self._chunk_bytes(each, 1) for each in self.devices])
-        self._room = ChunkRoom(request.claim, smallest, besides=size)
+        whole = self._chunk_bytes(self.devices[0], self._size)
+        if whole <= _SMALL_BYTES and not self._partner:
+            request.claim.grow(size + 2 * whole)  # however it is cut, which rounds sizes up
+            return None
+        smallest = max(self._chunk_bytes(each, 1) for each in self.devices)
+        return ChunkRoom(request.claim, smallest, besides=size)
 
     def _chunk_bytes(self, device: Device, size: int) -> int:
         request, kernel = self.request, self.model.kernels[device.name]
@@ -222,12 +229,13 @@ class EnsembleJob(Job):
 
 class _ChunkTask:
     def __init__(
-        self, job: EnsembleJob, device: Device, tile: Tile, on_close: Callable[[], None]
+        self, job: EnsembleJob, device: Device, tile: Tile, room: ChunkRoom | None, held: int
     ) -> None:
         self._job = job
         self._device = device
         self._tile = tile
-        self._on_close = on_close
+        self._room = room
+        self._held = held
         self._chunk: Chunk | None = None
         self._gathering: Iterator[bool] | None = None
         self._events = 0
@@ -252,7 +260,8 @@ class _ChunkTask:
         if self._chunk is not None:
             self._chunk.close()
         self._gathering = None
-        self._on_close()
+        if self._room:
+            self._room.count(-self._held)
 
     def _simulate(self, seconds: float) -> None:
         job, tile = self._job, self._tile

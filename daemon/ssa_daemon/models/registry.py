@@ -18,6 +18,7 @@ from ssa_daemon.devices import Device
 from ssa_daemon.ensembles.costs import Costs
 from ssa_daemon.errors import BusyError, CancelledError, NotFoundError, StorageError
 from ssa_daemon.limits import MAX_MODEL_BYTES, MAX_NAME_CHARACTERS, MAX_WAITING_LOADS, check_limit
+from ssa_daemon.memory import Pool
 from ssa_daemon.models.catalog import Catalog, ModelRecord
 from ssa_daemon.models.child import ENSEMBLES, Target
 from ssa_daemon.models.compiler import Compiler
@@ -59,7 +60,6 @@ class Registry:
         toolchains = (device.backend.toolchain for device in devices.values())
         self._compiler = Compiler(toolchains, settings, scheduler.memory)
         self._max_resident = min(settings.max_resident_models, settings.max_stored_models)
-        self._memory = scheduler.memory
         self._pool = scheduler.memory.models
         self._claim = self._pool.claim()
 
@@ -107,10 +107,11 @@ class Registry:
             self._keep(model, replace(model.record, name=name), content)
         return model, compiled
 
-    def get(self, model_id: str) -> Model:
+    def get(self, model_id: str, pool: Pool) -> Model:
+        """A large file counts against the caller's pool while it is read again."""
         if model := self._find_resident(model_id):
             return model
-        with self._waiting(), self._memory.requests.claim() as claim:
+        with self._waiting(), pool.claim() as claim:
             if (size := self._catalog.size(model_id)) >= _LARGE_FILE_BYTES:
                 claim.resize(size)
             record, content = self._catalog.read(model_id)

@@ -10,6 +10,7 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from ssa_daemon.core import Core
+from ssa_daemon.errors import BusyError
 from ssa_daemon.memory import Claim
 from ssa_daemon.scheduling.turns import Pacer
 from ssa_daemon.service.arrivals import LARGE_BYTES, Arrivals
@@ -76,7 +77,8 @@ class Admission(grpc.ServerInterceptor):
             except Exception as error:
                 if claim:
                     claim.release()
-                self._core.memory.much_was_freed.set()
+                if isinstance(error, BusyError):
+                    self._core.memory.much_was_freed.set()  # the message, or what had come of it
                 data = identity = request = b""  # gRPC keeps the error, and so this frame
                 with Call(method, context, self._core.activity):
                     if isinstance(error, DecodeError):

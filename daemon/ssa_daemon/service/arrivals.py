@@ -49,7 +49,7 @@ class Arrivals:
         seconds = _SLOW_SECONDS
         while not wait([arrival], seconds).done:
             seconds = _WATCH_SECONDS
-            if self._memory.is_overdrawn():
+            if self._memory.overdraft():
                 with _claim(self._pools(is_step, is_control=False), MAX_MESSAGE_BYTES):
                     return arrival.result()
         return arrival.result()

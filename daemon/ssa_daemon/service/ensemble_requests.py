@@ -37,6 +37,7 @@ def read_priority(spec: pb.EnsembleSpec) -> Priority:
 def read_request(
     spec: pb.EnsembleSpec,
     program: Program,
+    priority: Priority,
     claim: Claim,
     pause: Pause = no_pause,
     *,
@@ -95,7 +96,7 @@ def read_request(
         reply_bytes += min(partial_bytes, limits.MAX_PARTIAL_SUMMARY_BYTES)
     return EnsembleRequest(
         ensemble=ensemble,
-        priority=read_priority(spec),
+        priority=priority,
         backend=backend,
         budget_seconds=spec.budget_seconds if spec.HasField("budget_seconds") else None,
         include_samples=spec.include_samples,

@@ -113,7 +113,7 @@ class SimulationService(SimulationServiceServicer):
     ) -> pb.DescribeModelResponse:
         with Call("DescribeModel", context, self._core.activity) as call:
             max_channels = request.max_channels if request.HasField("max_channels") else None
-            model = self._core.models.get(request.model_id)
+            model = self._core.models.get(request.model_id, self._core.memory.batch)
             size = model_replies.description_bytes(model.program, max_channels)
             if size >= LARGE_BYTES:
                 call.hold(self._core.memory.batch.claim(size))
@@ -196,12 +196,15 @@ class SimulationService(SimulationServiceServicer):
         if not spec.model_id:
             raise RequestError("spec.model_id is empty; LoadModel gives a model's id")
         core, priority = self._core, read_priority(spec)
-        model = core.models.get(spec.model_id)
+        pool = core.scheduler.queues[priority].pool
+        model = core.models.get(spec.model_id, pool)
         call.facts["model_id"] = model.record.id
-        claim = call.hold(core.scheduler.queues[priority].pool.claim())
+        claim = call.hold(pool.claim())
         pacer.is_control = priority is Priority.CONTROL
         with pacer:
-            request = read_request(spec, model.program, claim, pacer, is_streamed=is_streamed)
+            request = read_request(
+                spec, model.program, priority, claim, pacer, is_streamed=is_streamed
+            )
         draw_seed(spec, request, core.streams)
         return model, request
 

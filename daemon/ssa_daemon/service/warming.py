@@ -9,6 +9,7 @@ from ssa_daemon.core import Core
 from ssa_daemon.ensembles.job import EnsembleJob
 from ssa_daemon.errors import DaemonError, SettingsError, StartError
 from ssa_daemon.logs import log
+from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.service.ensemble_requests import read_request
 from ssa_kernels import KernelsError, ModelError, SimulationError
 from ssa_proto import simulation_pb2 as pb
@@ -22,7 +23,9 @@ def warm(core: Core, file: Path) -> None:
         spec = pb.EnsembleSpec(times=[0], trajectories=8, seed=0)
         for device in core.devices.values():
             with core.memory.batch.claim() as claim:
-                request = read_request(spec, model.program, claim, is_streamed=False)
+                request = read_request(
+                    spec, model.program, Priority.BATCH, claim, is_streamed=False
+                )
                 job = EnsembleJob(request, model, device, time.monotonic())
                 with core.scheduler.running(job):
                     job.outcome()
