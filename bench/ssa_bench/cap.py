@@ -80,13 +80,14 @@ def snapshot(bench: Bench) -> Iterator[Measurement]:
         idle = daemon.process.memory_info().rss
         watch.peak = 0  # the compiler has gone
         crowd.grow(20_000)
+        frame = _largest(lambda cells: crowd.step(range(cells)), crowd.cells)
         (counted,) = (each.resident_bytes for each in daemon.client.experiments())
         crowd.snapshot()
         crowd.resume()
-    yield _peak(watch, _cap_bytes(bench), cells=crowd.cells)
+    yield _peak(watch, _cap_bytes(bench), cells=crowd.cells, cells_a_step=frame)
     method = f"of {crowd.cells:,} cells of 1,024 particles, as the daemon lists them"
     yield Measurement("counted", counted / 1e6, "MB", method)
-    method = "the peak while they join, through a snapshot and a resume, over the counted bytes"
+    method = "the peak through the largest step, a snapshot and a resume, over the counted bytes"
     target = None if bench.options.quick else at_most(1.25)  # the interpreter outweighs that
     yield Measurement("over_counted", watch.peak / counted, "times", method, target)
     method = "the same, less the memory of the daemon before the first cell"
@@ -102,7 +103,7 @@ def tallies(bench: Bench) -> Iterator[Measurement]:
         outcomes = Counter(pool.map(_outcome, calls))
     yield _peak(watch, _cap_bytes(bench))
     method = "of eight at once, each for the median of 3,900 different counts at 1,000 times"
-    yield Measurement("served", outcomes["served"], "calls", method, details=outcomes)
+    yield Measurement("served", outcomes["served"], "calls", method, details=dict(outcomes))
 
 
 def _largest_calls(bench: Bench, client: Client) -> dict[str, partial[None]]:
@@ -178,4 +179,4 @@ def all_at_once(bench: Bench) -> Iterator[Measurement]:
         details = {name: each[outcome] for name, each in outcomes.items()}
         yield Measurement(outcome, total[outcome], "calls", "of the largest calls", None, details)
     refused, method = steps.total() - steps["served"], "of a one-cell loop beside all that"
-    yield Measurement("refused_steps", refused, "steps", method, at_most(0), steps)
+    yield Measurement("refused_steps", refused, "steps", method, at_most(0), dict(steps))
