@@ -11,6 +11,9 @@ class Gone(grpc.RpcError):
     def code(self):
         return grpc.StatusCode.UNAVAILABLE
 
+    def details(self):
+        return "Socket closed"
+
 
 @pytest.fixture
 def lossy(daemon, monkeypatch):

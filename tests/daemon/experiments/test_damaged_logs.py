@@ -145,7 +145,7 @@ def test_steps_that_drop_out_of_the_table_are_missed(closed):
     data[root + 8 : root + 12] = data[first_cell : first_cell + 4]  # its last child is its first
     path.write_bytes(data)
     numbers, error = read_all(run)
-    assert 0 in numbers and 11 not in numbers and "11" in error.removeprefix(f"in the log of {run.name!r}")
+    assert 0 in numbers and 11 not in numbers and "11 are damaged" in error
 
 
 @pytest.mark.parametrize(
