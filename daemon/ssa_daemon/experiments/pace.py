@@ -12,31 +12,37 @@ from ssa_daemon.scheduling.scheduler import Scheduler
 
 T = TypeVar("T")
 
-_WORK_A_TURN_SECONDS = 0.001
-_MOST_TURNS = 12
+_WORK_A_REST_SECONDS = 0.001
+_REST_SECONDS = 0.003
+_MOST_RESTS = 12
 
 
 class Pace:
-    """For one thread. While control jobs run, it waits in line for the work that it has done.
+    """For one thread, which rests while control jobs run, in proportion to what it has done.
 
-    Unlike a `Pacer` it never keeps its turn, because this work also waits for the disk. And it
-    rests only for jobs, because a step that is merely being served may be waiting for this work.
+    A reader waits in line with batch work, but unlike a `Pacer` it never keeps its turn, because it
+    also waits for the disk. Snapshots and resumes skip the line: a step may be waiting for them.
     """
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, *, is_reader: bool = False) -> None:
         self._scheduler = scheduler
+        self._is_reader = is_reader
         self._control = scheduler.queues[Priority.CONTROL]
         self._since = time.thread_time()
 
     def give_way(self) -> None:
         """Call it between short pieces of work."""
-        worked = time.thread_time() - self._since
-        if worked < _WORK_A_TURN_SECONDS:
+        rests = int((time.thread_time() - self._since) / _WORK_A_REST_SECONDS)
+        if not rests:
             return
-        for _ in range(min(int(worked / _WORK_A_TURN_SECONDS), _MOST_TURNS)):
-            if self._control.jobs:
+        for _ in range(min(rests, _MOST_RESTS)):
+            if not self._control.jobs:
+                break
+            if self._is_reader:
                 self._scheduler.turns.begin()
                 self._scheduler.turns.end()
+            else:
+                time.sleep(_REST_SECONDS)
         self._since = time.thread_time()
 
     def over(self, pieces: Iterable[T]) -> Iterator[T]:

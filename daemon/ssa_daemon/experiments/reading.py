@@ -28,7 +28,7 @@ class Reader:
     """For one call. What it holds counts as batch work."""
 
     def __init__(self, core: Core, experiment: Experiment, caller: Caller) -> None:
-        self.pace = Pace(core.scheduler)
+        self.pace = Pace(core.scheduler, is_reader=True)
         self._experiment = experiment
         self._log = experiment.log_for_readers
         self._caller = caller

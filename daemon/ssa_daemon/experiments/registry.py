@@ -93,7 +93,8 @@ class Experiments:
         """Every stored experiment or, if its log cannot be read, why not."""
         with self._place("", Use.READ):
             known = {each.log.folder: each for each in self._known.copy().values()}
-            for folder in Pace(self._core.scheduler).over(sorted(self._root.glob(_FOLDERS))):
+            pace = Pace(self._core.scheduler, is_reader=True)
+            for folder in pace.over(sorted(self._root.glob(_FOLDERS))):
                 resident = known[folder].resident if folder in known else None
                 try:
                     with closing(Log(folder, folder.name)) as log:

@@ -52,7 +52,7 @@ def replay(
     # Nothing else refers to the particles between steps, so a caller that reads slowly, or not
     # at all, cannot keep them from being freed.
     residents: list[Resident] = []
-    working, pace = threading.Lock(), Pace(core.scheduler)
+    working, pace = threading.Lock(), Pace(core.scheduler, is_reader=True)
 
     def recall() -> None:
         job.finish(BusyError(_RECALLED))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator, KeysView
+from contextlib import suppress
 from typing import BinaryIO
 
 from ssa_daemon import logs
@@ -161,15 +162,14 @@ class Resident:
         return self._footprint.bytes(cells, places) + self._schedule_bytes
 
     def _claim_for(self, cells: int, step_bytes: int) -> None:
-        held, kept = self._bytes_with(cells), self._step_bytes
-        if step_bytes > kept:  # with some to spare, since a loop's steps differ a little
-            kept = step_bytes + step_bytes // 8
-        try:
-            self._claim(cells, held + kept)
-        except LimitError:  # it may still grow, with smaller steps
-            kept = step_bytes
-            self._claim(cells, held + kept)
-        self._step_bytes = kept
+        held = self._bytes_with(cells)
+        if step_bytes > self._step_bytes:
+            with suppress(LimitError):  # some to spare, since a loop's steps differ a little
+                self._claim(cells, held + step_bytes * 9 // 8)
+                step_bytes = step_bytes * 9 // 8
+        step_bytes = max(step_bytes, self._step_bytes)
+        self._claim(cells, held + step_bytes)
+        self._step_bytes = step_bytes
 
     def _schedule_bytes_of(self, names: set[str]) -> int:
         cells = self.controller.state.cells

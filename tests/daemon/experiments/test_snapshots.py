@@ -1,5 +1,6 @@
 """Snapshots are streams, and an experiment holds no more than it has claimed."""
 
+import itertools
 import os
 
 import pytest
@@ -76,3 +77,20 @@ def test_a_schedule_that_would_be_copied_for_every_cell_is_counted(start_daemon,
         run.step(key=0, time=0, cells=range(10), applied={"u": schedule})
         run.close()
         assert ssa.experiment("run").info.resident_bytes > 10 * 5000 * 100
+
+
+def test_a_loop_keeps_the_room_for_its_steps_when_memory_fills(start_daemon, tmp_path):
+    daemon = start_daemon(backend="cpu", max_experiment_bytes=30 << 20)
+    with ssa_client.connect(daemon.address) as ssa:
+        loop, other = (ssa.experiment(name, write_spec(tmp_path, LARGE)) for name in "ab")
+        step_all(loop, 0, range(20), target=10)
+        keys, cells = itertools.count(1), 20
+        for run, batch in itertools.product((other, loop), (64, 8, 1)):
+            with pytest.raises(ssa_client.LimitError, match="max_experiment_bytes"):
+                while True:
+                    run.step(key=next(keys), time=0, cells=range(cells, cells + batch))
+                    cells += batch
+        for time in range(1, 5):
+            assert loop.step(key=next(keys), time=time, cells=range(20), target=10).action
+        loop.close()
+        assert ssa.experiment("a").info.open
