@@ -117,10 +117,10 @@ def _largest_calls(bench: Bench, client: Client) -> dict[str, partial[None]]:
         heavy.large_request: limits["max_message_bytes"] / 8,
         heavy.new_model: limits["max_model_bytes"] / 40,
     }
-    calls = {}
+    calls, coarsely = {}, 0.5 if bench.options.quick else 0.7
     for call, ceiling in ceilings.items():
         is_slow_to_refuse = call in (heavy.wide_quantiles, heavy.new_model)
-        size = _largest(partial(call, client), ceiling, 0.7 if is_slow_to_refuse else 0.85)
+        size = _largest(partial(call, client), ceiling, coarsely if is_slow_to_refuse else 0.85)
         bench.announce(f"  the largest {call.__name__} has the size {size:,}")
         calls[call.__name__] = partial(call, client, size)
     return calls
@@ -147,6 +147,16 @@ def _repeating(calls: list[tuple[str, Call]]) -> Iterator[dict[str, Counter[str]
         each.result()
 
 
+def _exercise(bench: Bench, crowd: heavy.Crowd, frame: int) -> None:
+    def step() -> None:
+        crowd.step(range(frame))
+
+    for call in (step, crowd.snapshot, crowd.resume, crowd.export, step):
+        bench.announce(f"  {call.__name__}, with {crowd.cells:,} cells")
+        if (outcome := _insist(call)) != "served":
+            raise RuntimeError(f"the experiment's {call.__name__} was refused: {outcome}")
+
+
 def all_at_once(bench: Bench) -> Iterator[Measurement]:
     with _capped(bench) as (daemon, watch):
         client = daemon.client
@@ -154,21 +164,12 @@ def all_at_once(bench: Bench) -> Iterator[Measurement]:
         loop.step()
         calls = _largest_calls(bench, client)
         crowd = heavy.Crowd.open(client, particles=4096)
-        crowd.grow(10**9)
-        frame = _largest(lambda cells: crowd.step(range(cells)), crowd.cells)
-        bench.announce(f"  the largest experiment has {crowd.cells:,} cells, {frame:,} a step")
-
-        def step() -> None:
-            crowd.step(range(frame))
-
+        crowd.cells = frame = _largest(lambda cells: crowd.step(range(cells)), 20_000)
         others: list[tuple[str, Call]] = [*list(calls.items()) * _COPIES, ("loop", loop.step)]
         with _repeating(others) as outcomes:
-            for call in (step, crowd.snapshot, crowd.resume, crowd.export, step):
-                bench.announce(
-                    f"  {call.__name__}, with a peak of {watch.peak / 1e6:.0f} MB so far"
-                )
-                if (outcome := _insist(call)) != "served":
-                    raise RuntimeError(f"the experiment's {call.__name__} was refused: {outcome}")
+            _exercise(bench, crowd, frame)
+            crowd.grow(10**9)  # in batches, which take less room while they run
+            _exercise(bench, crowd, 1)
         client.info()
 
     sizes = {name: call.args[-1] for name, call in calls.items()}
