@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
 from itertools import count
+
+import numpy as np
 
 from ssa_kernels.device import Buffer, Device
 
@@ -54,7 +57,7 @@ class CloudPool:
         self._collect()
         if not self._with_room:
             places = max(1, min(self.places // 4, SLAB_BYTES // self.cloud_bytes))
-            slab = self._add(self._device.allocate(places * self.cloud_bytes), places)
+            slab = self._add(places)
             slab.free += reversed(self._addresses(slab))
             self._with_room.append(slab)
         slab = self._with_room[0]
@@ -64,8 +67,8 @@ class CloudPool:
         return Cloud(slab, slab.free.pop(), self._returned)
 
     def adopt(self, data: bytes) -> list[Cloud]:
-        """Makes a slab of these clouds. On a CPU it is that very memory, and is written again."""
-        slab = self._add(self._device.upload(data), len(data) // self.cloud_bytes)
+        """Makes a slab of these clouds."""
+        slab = self._add(len(data) // self.cloud_bytes, data)
         self._taken += slab.places
         return [Cloud(slab, address, self._returned) for address in self._addresses(slab)]
 
@@ -98,7 +101,12 @@ class CloudPool:
         heapify(kept)
         self._with_room = kept
 
-    def _add(self, buffer: Buffer, places: int) -> _Slab:
+    def _add(self, places: int, data: bytes = b"") -> _Slab:
+        device, size = self._device, places * self.cloud_bytes
+        if device.name == "cpu":
+            buffer = _mapped(size, data)
+        else:
+            buffer = device.upload(data) if data else device.allocate(size)
         self.places += places
         return _Slab(next(self._numbers), buffer, places)
 
@@ -113,3 +121,10 @@ class CloudPool:
                 heappush(self._with_room, slab)
             slab.free.append(address)
             self._taken -= 1
+
+
+def _mapped(size: int, data: bytes) -> Buffer:
+    """The heap would keep a freed gigabyte, or stall every thread while it gave that back."""
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    memory.write(data)
+    return Buffer(np.frombuffer(memory, np.uint8).ctypes.data, memory)
