@@ -191,7 +191,7 @@ def test_a_cancelled_load_ends_its_processes(small):
 def test_the_largest_load_gives_way_when_the_pools_want_their_memory():
     memory = Memory(Settings(max_memory_bytes=3072 * MIB))
     memory.base = psutil.Process().memory_info().rss
-    room = LoadRoom(memory)
+    room = LoadRoom(memory, cores=6)
     with (
         room.place(no_pause, is_for_experiment=False) as large,
         room.place(no_pause, is_for_experiment=False) as modest,

@@ -32,7 +32,7 @@ class Compiler:
         self.toolchains = tuple(toolchains)
         self._max_seconds = settings.max_load_seconds
         self._max_bytes = memory.largest_load
-        self._room = LoadRoom(memory)
+        self._room = LoadRoom(memory, settings.cpu_threads)
         self._lock = threading.Lock()
         self._children: set[subprocess.Popen[bytes]] = set()
         self._is_closed = False

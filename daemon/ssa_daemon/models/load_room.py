@@ -49,7 +49,8 @@ class Load:
 
 
 class LoadRoom:
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, cores: int) -> None:
+        self._most = min(_MAX_LOADS, max(1, cores - 1))  # a step's threads wake often: spare a core
         self._memory = memory
         self._loads: list[Load] = []
         self._changed = threading.Condition()
@@ -83,4 +84,4 @@ class LoadRoom:
     def _may_start(self, load: Load) -> bool:
         others = [each for each in self._loads if each.is_for_experiment >= load.is_for_experiment]
         needed = sum(max(each.size, _USUAL_BYTES) for each in (load, *others))
-        return not others or (len(others) < _MAX_LOADS and needed <= self._memory.for_loads)
+        return not others or (len(others) < self._most and needed <= self._memory.for_loads)
