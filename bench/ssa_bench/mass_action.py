@@ -9,8 +9,8 @@ import numpy as np
 
 from ssa_bench.timing import Floats
 from ssa_kernels import Kind
-from ssa_kernels.expressions import Op
-from ssa_kernels.network import Network
+from ssa_kernels.model.expressions import Op
+from ssa_kernels.model.network import Network
 from ssa_kernels.readers import read_model
 
 

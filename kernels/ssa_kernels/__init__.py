@@ -9,8 +9,6 @@ while not chunk.advance(0.002):
 mean, sd = chunk.summarize().mean_and_sd()
 """
 
-from ssa_kernels.backend import Backend, Chunk, CpuBackend, CudaBackend, Kernel
-from ssa_kernels.ensemble import DEFAULT_MAX_EVENTS, Bins, Ensemble, EnsembleSpec, Schedule
 from ssa_kernels.errors import (
     DeviceError,
     KernelsError,
@@ -21,12 +19,20 @@ from ssa_kernels.errors import (
     ToolchainError,
     UnsupportedModelError,
 )
-from ssa_kernels.lowering import lower
-from ssa_kernels.network import Kind
-from ssa_kernels.program import ChannelInfo, EventInfo, Program, VariableInfo
-from ssa_kernels.summary import Summary
-from ssa_kernels.toolchain import Toolchain
-from ssa_kernels.value_counts import MAX_DISTINCT_VALUES
+from ssa_kernels.methods import lower
+from ssa_kernels.model.network import Kind
+from ssa_kernels.runtime.devices.toolchain import Toolchain
+from ssa_kernels.runtime.program import ChannelInfo, EventInfo, Program, VariableInfo
+from ssa_kernels.tasks.backend import Backend, Chunk, CpuBackend, CudaBackend, Kernel
+from ssa_kernels.tasks.ensemble.request import (
+    DEFAULT_MAX_EVENTS,
+    Bins,
+    Ensemble,
+    EnsembleSpec,
+    Schedule,
+)
+from ssa_kernels.tasks.ensemble.summary import Summary
+from ssa_kernels.tasks.ensemble.value_counts import MAX_DISTINCT_VALUES
 from ssa_kernels.version import BUILD_ID, NATIVE_ID, NUMERICS_VERSION
 
 __all__ = [

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ssa_kernels.cxx import COMMON_OPTIONS, INSTRUCTION_SETS, CxxToolchain
-from ssa_kernels.device import Buffer, Device, Module, Stepper, Tally, Zeros
-from ssa_kernels.workspace import TALLY
+from ssa_kernels.runtime.devices.cxx import COMMON_OPTIONS, INSTRUCTION_SETS, CxxToolchain
+from ssa_kernels.runtime.devices.device import Buffer, Device, Module, Stepper, Tally, Zeros
+from ssa_kernels.runtime.devices.workspace import TALLY
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 

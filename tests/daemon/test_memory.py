@@ -14,7 +14,7 @@ from ssa_daemon.memory import Memory
 from ssa_daemon.models.load_room import LoadRoom
 from ssa_daemon.scheduling.turns import Pacer, Turns
 from ssa_daemon.settings import Settings
-from ssa_kernels.slicing import no_pause
+from ssa_kernels.runtime.slicing import no_pause
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import read_array, write_array
 from tests.daemon.models import BIRTH_DEATH, ENDLESS, assert_same

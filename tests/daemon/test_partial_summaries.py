@@ -4,7 +4,7 @@ import zlib
 import numpy as np
 import pytest
 
-from ssa_kernels.sealing import seal, unseal
+from ssa_kernels.runtime.sealing import seal, unseal
 from ssa_proto import simulation_pb2 as pb
 from tests.support.daemon import refused
 from tests.support.experiments import MODEL

@@ -35,7 +35,7 @@ EVERYTHING = {
 SLOW = {**EVERYTHING, "set": {"k": 20_000}, "trajectories": 3000}
 ENDLESS = {**SLOW, "trajectories": 10**9}
 OTHER_NUMERICS = (
-    "import ssa_kernels.version as v, ssa_kernels as k, ssa_kernels.summary as s\n"
+    "import ssa_kernels.version as v, ssa_kernels as k, ssa_kernels.tasks.ensemble.summary as s\n"
     "v.NUMERICS_VERSION = k.NUMERICS_VERSION = s.NUMERICS_VERSION = 999\n"
     "import ssa_daemon.__main__"
 )

@@ -1,5 +1,5 @@
 // Exposes the hot loop's step to test_hot_loop.py. It follows a model's source.
-#include "ensemble_task.h"
+#include "tasks/ensemble/ensemble.h"
 
 #ifdef __CUDACC__
 #define FIRST(value) (value)

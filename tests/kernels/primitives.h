@@ -1,6 +1,6 @@
 // Exposes the kernels' primitives to test_primitives.py.
-#include "math32.h"
-#include "draws.h"
+#include "runtime/arithmetic/math32.h"
+#include "runtime/arithmetic/draws.h"
 
 #ifdef __CUDACC__
 #define FIRST(value) (value)

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ssa_kernels.lowering.conservation import deducible_species
-from ssa_kernels.network import Channel
+from ssa_kernels.methods.direct.conservation import deducible_species
+from ssa_kernels.model.network import Channel
 
 
 def channels_of(changes):

@@ -8,7 +8,7 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 
-from ssa_kernels.nvrtc import NvrtcToolchain
+from ssa_kernels.runtime.devices.nvrtc import NvrtcToolchain
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def gpu(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setitem(sys.modules, "cupy.cuda", cuda)
     monkeypatch.setattr(NvrtcToolchain, "at", MagicMock())
-    spec = importlib.util.find_spec("ssa_kernels.cuda")
+    spec = importlib.util.find_spec("ssa_kernels.runtime.devices.cuda")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     module._loaded_nvrtc = MagicMock()

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from ssa_kernels import CpuBackend
-from ssa_kernels.cxx import CxxToolchain
-from ssa_kernels.packing import NATIVE
+from ssa_kernels.runtime.devices.cxx import CxxToolchain
+from ssa_kernels.runtime.packing import NATIVE
 from tests.support.digests import HARD_ON_WARPS, committed, digest
 from tests.support.engine import simulate
 
@@ -20,7 +20,9 @@ EMULATOR = f'#include "{Path(__file__).with_name("warp_emulator.h")}"\n'
 class EmulatingToolchain(CxxToolchain):
     def compile(self, source):
         if self.driver in source:
-            source = EMULATOR + source.replace(self.driver, "cuda_driver.cuh") + EMULATOR
+            source = (
+                EMULATOR + source.replace(self.driver, "runtime/devices/cuda_driver.cuh") + EMULATOR
+            )
         return super().compile(source)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ssa_kernels import lower
-from ssa_kernels.device import Zeros
 from ssa_kernels.readers import read_model
+from ssa_kernels.runtime.devices.device import Zeros
 from tests.support.engine import backend_named
 
 PICKS = 2**23

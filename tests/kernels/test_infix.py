@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ssa_kernels.errors import ModelError, RequestError
-from ssa_kernels.expressions import Graph, Op
 from ssa_kernels.infix import MAX_DEPTH, MAX_LENGTH, format_expression, parse
-from ssa_kernels.network import Kind, Variable
-from ssa_kernels.readers.values import StartValues
+from ssa_kernels.model.expressions import Graph, Op
+from ssa_kernels.model.network import Kind, Variable
+from ssa_kernels.model.values import StartValues
 
 VALUES = {"A": 3, "B": 0.25, "R1.k": 7}
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ssa_kernels.device import Zeros
+from ssa_kernels.runtime.devices.device import Zeros
 from tests.support.engine import backend_named, simulate
 
 

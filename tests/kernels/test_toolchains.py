@@ -10,9 +10,9 @@ import pytest
 
 from ssa_kernels import CpuBackend, Program, ToolchainError, lower
 from ssa_kernels.control import CONTROL_FUNCTIONS, CONTROL_TASK
-from ssa_kernels.nvrtc import NvrtcToolchain
 from ssa_kernels.readers import read_model
-from ssa_kernels.toolchain import REDUCTIONS
+from ssa_kernels.runtime.devices.nvrtc import NvrtcToolchain
+from ssa_kernels.runtime.devices.toolchain import REDUCTIONS
 from tests.support.data import EXAMPLES, example
 from tests.support.digests import CASES
 

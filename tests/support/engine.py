@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ssa_kernels import CpuBackend, CudaBackend, Ensemble, EnsembleSpec, Summary, lower
-from ssa_kernels.lowering.direct import MAX_CHANNELS
+from ssa_kernels.methods.direct import MAX_CHANNELS
 from ssa_kernels.readers import read_model
 
 CACHE = Path(__file__).parents[2] / "build" / "test-kernels"

@@ -2,11 +2,11 @@
 
 import libsbml
 
-from ssa_kernels.expressions import Graph, Node, Op
-from ssa_kernels.formatting import format_expression
-from ssa_kernels.network import Variable
+from ssa_kernels.model.expressions import Graph, Node, Op
+from ssa_kernels.model.formatting import format_expression
+from ssa_kernels.model.network import Variable
+from ssa_kernels.model.values import StartValues
 from ssa_kernels.readers import read_model
-from ssa_kernels.readers.values import StartValues
 
 
 class Read:

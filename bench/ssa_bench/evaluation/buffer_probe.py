@@ -23,9 +23,9 @@ from ssa_bench.timing import Floats
 from ssa_bench.workloads import GENE
 from ssa_daemon.devices import LONE_GPU_SLICE_SECONDS
 from ssa_kernels import Backend, Chunk, Ensemble, EnsembleSpec, lower
-from ssa_kernels.cuda import Gpu
-from ssa_kernels.device import Buffer
 from ssa_kernels.readers import read_model
+from ssa_kernels.runtime.devices.cuda import Gpu
+from ssa_kernels.runtime.devices.device import Buffer
 
 _POINTS = 101
 _TRAJECTORIES = 2**16

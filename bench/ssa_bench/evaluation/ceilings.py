@@ -15,11 +15,11 @@ import psutil
 from ssa_bench.machine import usable_cores
 from ssa_bench.timing import seconds_of
 from ssa_kernels import Backend
-from ssa_kernels.cxx import CxxToolchain
-from ssa_kernels.device import Zeros
+from ssa_kernels.runtime.devices.cxx import CxxToolchain
+from ssa_kernels.runtime.devices.device import Zeros
 
 if TYPE_CHECKING:
-    from ssa_kernels.cuda import Gpu
+    from ssa_kernels.runtime.devices.cuda import Gpu
 
 _SECONDS = 0.1
 _REPEATS = 3

@@ -19,7 +19,7 @@ from ssa_bench.machine import require_gpu, usable_cores
 from ssa_bench.results import UnmeasurableError
 from ssa_daemon.power import Jetson, open_sensors
 from ssa_kernels import Backend, CpuBackend, CudaBackend
-from ssa_kernels.cxx import CxxToolchain
+from ssa_kernels.runtime.devices.cxx import CxxToolchain
 
 _CORES_PER_MULTIPROCESSOR = {(6, 0): 64, (7, 0): 64, (7, 2): 64, (7, 5): 64, (8, 0): 64}
 """By compute capability. All others since Maxwell have 128."""

@@ -24,7 +24,7 @@ from ssa_daemon.errors import DeadlineError
 from ssa_daemon.models.registry import Model
 from ssa_daemon.scheduling.job import Job, Task
 from ssa_kernels import Chunk, Summary
-from ssa_kernels.slicing import Pause, no_pause
+from ssa_kernels.runtime.slicing import Pause, no_pause
 
 RAW_BUFFER_BYTES = 16 << 20
 """Raw output in the making, and again raw output that waits to be sent."""

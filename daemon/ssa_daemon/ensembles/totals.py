@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from ssa_daemon.ensembles.chunks import Tile
 from ssa_daemon.memory import Claim
 from ssa_kernels import Ensemble, Summary
-from ssa_kernels.slicing import Pause
-from ssa_kernels.summary import Part
-from ssa_kernels.value_counts import TALLY_BYTES, Tallies, ValueCounts
+from ssa_kernels.runtime.slicing import Pause
+from ssa_kernels.tasks.ensemble.summary import Part
+from ssa_kernels.tasks.ensemble.value_counts import TALLY_BYTES, Tallies, ValueCounts
 
 _WASTE = 1.25
 """Small runs of tallies have their objects, and leave gaps in the heap once merged."""

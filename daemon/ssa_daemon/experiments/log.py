@@ -22,7 +22,7 @@ from ssa_daemon.experiments.log_schema import (
 )
 from ssa_daemon.experiments.records import decode_frame, decode_result
 from ssa_kernels.control import Frame, StepResult
-from ssa_kernels.sealing import is_sealed
+from ssa_kernels.runtime.sealing import is_sealed
 
 SCRATCH_SUFFIX = ".scratch"
 """Marks a folder that is being made or removed, so that either happens whole or not at all."""

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from ssa_daemon.errors import StorageError
 from ssa_kernels import Schedule
 from ssa_kernels.control import Decision, Estimate, Frame, PlanStatus, StepResult, Work
-from ssa_kernels.sealing import seal, unseal
+from ssa_kernels.runtime.sealing import seal, unseal
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from typing import BinaryIO, TypeVar
 
 from ssa_daemon import logs
 from ssa_daemon.experiments import metrics
-from ssa_kernels.sealing import seal, unseal
+from ssa_kernels.runtime.sealing import seal, unseal
 
 T = TypeVar("T")
 

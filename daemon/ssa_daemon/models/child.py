@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from ssa_kernels import Toolchain, lower
 from ssa_kernels.errors import KernelsError, ToolchainError
-from ssa_kernels.toolchain import ENSEMBLE_TASK
+from ssa_kernels.runtime.devices.toolchain import ENSEMBLE_TASK
 from ssa_kernels.version import NATIVE_ID
 
 REFUSED = 3

@@ -19,7 +19,7 @@ from ssa_daemon.models import child
 from ssa_daemon.models.load_room import Load, LoadRoom
 from ssa_daemon.settings import Settings
 from ssa_kernels import Toolchain, errors
-from ssa_kernels.slicing import Pause, no_pause
+from ssa_kernels.runtime.slicing import Pause, no_pause
 
 _STDERR_TAIL_BYTES = 2000
 _WATCH_SECONDS = 0.025

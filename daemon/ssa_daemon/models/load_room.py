@@ -15,7 +15,7 @@ import psutil
 
 from ssa_daemon.errors import BusyError
 from ssa_daemon.memory import Memory
-from ssa_kernels.slicing import Pause
+from ssa_kernels.runtime.slicing import Pause
 
 _MAX_LOADS = 2
 """Of each kind: those of LoadModel, and those of experiments."""

@@ -28,7 +28,7 @@ from ssa_daemon.settings import Settings
 from ssa_daemon.store import Store
 from ssa_kernels import Kernel, Kind, Program
 from ssa_kernels.errors import RequestError
-from ssa_kernels.slicing import Pause, no_pause
+from ssa_kernels.runtime.slicing import Pause, no_pause
 
 _LARGE_FILE_BYTES = 1 << 20
 _CHECK_SECONDS = 0.05

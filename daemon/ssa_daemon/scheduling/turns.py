@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from ssa_kernels.slicing import Pause
+from ssa_kernels.runtime.slicing import Pause
 
 _TURN_SECONDS = 0.002
 _REST_SECONDS = 0.008

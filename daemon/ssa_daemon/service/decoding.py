@@ -9,7 +9,7 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
 
 from ssa_daemon.limits import check_limit
-from ssa_kernels.slicing import Pause
+from ssa_kernels.runtime.slicing import Pause
 from ssa_proto import simulation_pb2 as pb
 
 _PIECE_BYTES = 1 << 17

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
-from ssa_kernels.slicing import Pause, byte_pieces
+from ssa_kernels.runtime.slicing import Pause, byte_pieces
 from ssa_proto.arrays import field_header, write_array
 
 M = TypeVar("M", bound=Message)

@@ -17,8 +17,8 @@ from ssa_daemon.service.scenarios import count_scenarios, read_inputs, read_valu
 from ssa_daemon.streams import DEFAULT_STREAM, Streams
 from ssa_kernels import DEFAULT_MAX_EVENTS, Bins, Ensemble, EnsembleSpec, Program
 from ssa_kernels.errors import RequestError
-from ssa_kernels.slicing import Pause, no_pause
-from ssa_kernels.value_counts import MAX_DISTINCT_VALUES, TALLY_BYTES
+from ssa_kernels.runtime.slicing import Pause, no_pause
+from ssa_kernels.tasks.ensemble.value_counts import MAX_DISTINCT_VALUES, TALLY_BYTES
 from ssa_proto import MAX_MESSAGE_BYTES
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import read_array

@@ -10,7 +10,7 @@ from ssa_daemon.models.catalog import ModelRecord
 from ssa_daemon.models.registry import Model
 from ssa_daemon.service.enums import KINDS
 from ssa_kernels import Program
-from ssa_kernels.slicing import Pause
+from ssa_kernels.runtime.slicing import Pause
 from ssa_proto import MAX_MESSAGE_BYTES
 from ssa_proto import simulation_pb2 as pb
 

@@ -21,8 +21,8 @@ from ssa_daemon.errors import BusyError
 from ssa_daemon.limits import check_limit
 from ssa_kernels import Ensemble, Summary
 from ssa_kernels.errors import RequestError
-from ssa_kernels.sealing import unseal
-from ssa_kernels.slicing import Pause
+from ssa_kernels.runtime.sealing import unseal
+from ssa_kernels.runtime.slicing import Pause
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import field_header, write_array
 

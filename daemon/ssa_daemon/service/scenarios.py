@@ -12,7 +12,7 @@ from ssa_daemon.limits import MAX_EXPANDED_VALUES, MAX_SCENARIOS, check_limit
 from ssa_daemon.memory import Claim
 from ssa_kernels import Schedule
 from ssa_kernels.errors import RequestError
-from ssa_kernels.slicing import Pause
+from ssa_kernels.runtime.slicing import Pause
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import read_array
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ssa_kernels.control.frames import Frame
 from ssa_kernels.control.spec import ControlSpec, Distribution, Input, Measure, Prior
-from ssa_kernels.ensemble import MAX_TIME, Floats, Schedule, check_schedule
 from ssa_kernels.errors import LimitError, RequestError
+from ssa_kernels.tasks.ensemble.request import MAX_TIME, Floats, Schedule, check_schedule
 
 MAX_PARTICLES = 65_536
 MAX_HORIZON = 200

@@ -10,7 +10,7 @@ from itertools import count
 
 import numpy as np
 
-from ssa_kernels.device import Buffer, Device
+from ssa_kernels.runtime.devices.device import Buffer, Device
 
 SLAB_BYTES = 2**20
 

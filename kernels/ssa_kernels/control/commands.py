@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left, bisect_right
 
-from ssa_kernels.ensemble import Schedule
+from ssa_kernels.tasks.ensemble.request import Schedule
 
 Commands = tuple[tuple[float, float], ...]
 """(time, value), in order, and each a change. The first has held for ever."""

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssa_kernels.backend import Backend
 from ssa_kernels.control import state as stored
 from ssa_kernels.control.checks import check_frame, require
 from ssa_kernels.control.clouds import CloudPool
@@ -22,10 +21,11 @@ from ssa_kernels.control.roster import Roster
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.stages import Effort, Engine, Script, ScriptRunner
 from ssa_kernels.control.times import check_times
-from ssa_kernels.ensemble import Floats
+from ssa_kernels.tasks.backend import Backend
+from ssa_kernels.tasks.ensemble.request import Floats
 
-CONTROL_TASK = '#include "control_task.h"\n'
-CONTROL_FUNCTIONS = '#include "clouds.h"\n#include "response.h"\n'
+CONTROL_TASK = '#include "tasks/filter/filter.h"\n'
+CONTROL_FUNCTIONS = '#include "tasks/filter/clouds.h"\n#include "tasks/plan/response.h"\n'
 
 
 class CellInfo(NamedTuple):

@@ -14,21 +14,21 @@ from ssa_kernels.control.frames import Estimate, FilterStatus, Frame
 from ssa_kernels.control.recovery import review
 from ssa_kernels.control.roster import Roster
 from ssa_kernels.control.stages import Effort, Engine, Script, Stage, in_turn, parts, side_by_side
-from ssa_kernels.device import Zeros
 from ssa_kernels.errors import SimulationError
-from ssa_kernels.failures import Failure, explain
-from ssa_kernels.packing import Table, doubles, integers
-from ssa_kernels.workspace import Workspace
+from ssa_kernels.runtime.devices.device import Zeros
+from ssa_kernels.runtime.devices.workspace import Workspace
+from ssa_kernels.runtime.packing import Table, doubles, integers
+from ssa_kernels.runtime.trajectory.failures import Failure, explain
 
 Indices = NDArray[np.int64]
 
 _FILTER, _SCATTER = 0, 1
-"""`Mode` in native/control_task.h."""
+"""`Mode` in filter.h."""
 _FIRST_STAGE, _SECOND_STAGE, _SCATTER_STAGE = 0, 1, 2
 
 
 class _Verdict(IntEnum):
-    """As in native/clouds.h."""
+    """As in clouds.h."""
 
     WEIGHED = 0
     COLLAPSED = 1

@@ -9,7 +9,7 @@ from ssa_kernels.control.frames import Frame
 from ssa_kernels.control.spec import PROBES
 from ssa_kernels.control.stages import Engine
 from ssa_kernels.control.state import State
-from ssa_kernels.ensemble import Schedule
+from ssa_kernels.tasks.ensemble.request import Schedule
 
 _STEP_BYTES = 2**17
 _CELL_BYTES = 1500

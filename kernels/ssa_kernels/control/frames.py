@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ssa_kernels.ensemble import Floats, Schedule
+from ssa_kernels.tasks.ensemble.request import Floats, Schedule
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.spec import PROBES
 from ssa_kernels.control.stages import Script, in_turn
 from ssa_kernels.control.wishes import idle_periods, pooled
-from ssa_kernels.ensemble import Floats
+from ssa_kernels.tasks.ensemble.request import Floats
 
 
 def _lever_sets(setup: ControlSetup) -> dict[bool, list[int]]:

@@ -17,13 +17,13 @@ from ssa_kernels.control.frames import Frame, Work
 from ssa_kernels.control.roster import Roster
 from ssa_kernels.control.stages import PAUSE, Effort, Engine, Script, Stage, in_turn, parts
 from ssa_kernels.control.wishes import Flags, voters
-from ssa_kernels.device import Buffer, Zeros
-from ssa_kernels.ensemble import Floats
-from ssa_kernels.packing import Table, doubles, integers
-from ssa_kernels.workspace import Workspace
+from ssa_kernels.runtime.devices.device import Buffer, Zeros
+from ssa_kernels.runtime.devices.workspace import Workspace
+from ssa_kernels.runtime.packing import Table, doubles, integers
+from ssa_kernels.tasks.ensemble.request import Floats
 
 _PLAN = 2
-"""`Mode` in native/control_task.h."""
+"""`Mode` in filter.h."""
 _FORECAST_STAGE, _FIRST_STAGE = 3, 4
 _CAUTION = 1.2
 _NUDGE = 0.05

@@ -27,12 +27,12 @@ from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.stages import Script, in_turn
 from ssa_kernels.control.state import Cell, Plan, State
 from ssa_kernels.control.times import recent_times
-from ssa_kernels.ensemble import Floats, Schedule
-from ssa_kernels.packing import Table, doubles
+from ssa_kernels.runtime.packing import Table, doubles
+from ssa_kernels.tasks.ensemble.request import Floats, Schedule
 
 _TIME = itemgetter(0)
 _CELL = np.dtype("u8,u8,f8,i8")
-"""As in native/control_task.h."""
+"""As in filter.h."""
 _CELLS_AT_ONCE = 256
 _COMMANDS_AT_ONCE = 8192
 

@@ -17,12 +17,12 @@ from ssa_kernels.control.rollouts import Candidates, Rollouts, mean_and_error
 from ssa_kernels.control.spec import PROBES
 from ssa_kernels.control.stages import Script, side_by_side
 from ssa_kernels.control.wishes import pooled
-from ssa_kernels.device import Buffer, Zeros
-from ssa_kernels.ensemble import Floats
-from ssa_kernels.packing import Layout, doubles
-from ssa_kernels.workspace import Workspace
+from ssa_kernels.runtime.devices.device import Buffer, Zeros
+from ssa_kernels.runtime.devices.workspace import Workspace
+from ssa_kernels.runtime.packing import Layout, doubles
+from ssa_kernels.tasks.ensemble.request import Floats
 
-_SPACE = Layout("candidates.h", "Space")
+_SPACE = Layout("tasks/plan/candidates.h", "Space")
 _QUICK_PROBES = 48
 _HEATS = 3
 _PERCENT_VARIED = (50, 30, 20)
@@ -117,7 +117,7 @@ class LeverSearch:
         return self._of_groups(weights * misses) / np.where(total > 0, total, np.inf)
 
     def _probe(self, plans: Floats, tries: int) -> Script[tuple[Floats, Floats]]:
-        """Each cell's means and correlations, as native/response.h has them."""
+        """Each cell's means and correlations, as response.h has them."""
         rollouts, call, space = self._rollouts, self._engine.call, self._space.struct
         groups, size = self._groups, self._size
         buffer = self._allocate(min(groups, self._engine.block_cells) * tries)

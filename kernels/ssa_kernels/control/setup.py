@@ -1,4 +1,4 @@
-"""An experiment's spec, checked against its model and packed for `native/control_task.h`."""
+"""An experiment's spec, checked against its model and packed for `filter.h`."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from ssa_kernels.control.checks import MAX_CLOUD_VALUES, allows, check_count, check_spec, require
 from ssa_kernels.control.spec import ControlSpec, Distribution, Input, Prior
-from ssa_kernels.ensemble import check_values
-from ssa_kernels.names import input_variable, settable_variable
-from ssa_kernels.network import Kind
-from ssa_kernels.outputs import Outputs
-from ssa_kernels.packing import Table, doubles, integers
-from ssa_kernels.program import Program
+from ssa_kernels.model.network import Kind
+from ssa_kernels.runtime.names import input_variable, settable_variable
+from ssa_kernels.runtime.outputs import Outputs
+from ssa_kernels.runtime.packing import Table, doubles, integers
+from ssa_kernels.runtime.program import Program
+from ssa_kernels.tasks.ensemble.request import check_values
 
 _SPARE_SLOTS = 8
 _LONGEST_PAUSE, _PAUSE_PERIODS, _PAUSE_WITHOUT_PERIOD = 1e6, 1e4, 1e7
@@ -75,7 +75,7 @@ class ControlSetup:
         self.estimate_rows = list(rows.values())
         self.measured_rows = [len(self.columns) + signals.index(e) for e in expressions.values()]
         self.measure_table = np.array(self._measure_rows(signals), np.float64)
-        """As `Measure` in native/likelihood.h."""
+        """As `Measure` in likelihood.h."""
 
         outputs = Outputs(program, signals)
         self.slot_count = outputs.slot_count + _SPARE_SLOTS
@@ -107,7 +107,7 @@ class ControlSetup:
         return max(1, self.horizon - math.floor(lever.delay / self.period))
 
     def lever_rows(self, varied: Sequence[int]) -> list[tuple[float, ...]]:
-        """As `Lever` in native/plans.h."""
+        """As `Lever` in plans.h."""
         rows: list[tuple[float, ...]] = []
         first_choice = 0
         for index, (name, lever) in enumerate(self.levers.items()):

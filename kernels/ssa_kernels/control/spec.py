@@ -11,7 +11,7 @@ PROBES = 256
 
 
 class Distribution(IntEnum):
-    """As in native/priors.h. A species' draw is rounded to a count, and is at least 0."""
+    """As in priors.h. A species' draw is rounded to a count, and is at least 0."""
 
     FIXED = 0
     """(value)"""

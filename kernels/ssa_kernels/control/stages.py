@@ -20,16 +20,16 @@ from numpy.typing import NDArray
 from ssa_kernels.control.clouds import CloudPool
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.spec import PROBES
-from ssa_kernels.device import Argument, Module, Placed, Zeros
-from ssa_kernels.ensemble import Floats
-from ssa_kernels.failures import Failure
-from ssa_kernels.packing import Layout, Table, doubles
-from ssa_kernels.value_counts import rank_of
-from ssa_kernels.workspace import HEAD_BYTES, Resident, Workspace
+from ssa_kernels.runtime.devices.device import Argument, Module, Placed, Zeros
+from ssa_kernels.runtime.devices.workspace import HEAD_BYTES, Resident, Workspace
+from ssa_kernels.runtime.packing import Layout, Table, doubles
+from ssa_kernels.runtime.trajectory.failures import Failure
+from ssa_kernels.tasks.ensemble.request import Floats
+from ssa_kernels.tasks.ensemble.value_counts import rank_of
 
 T = TypeVar("T")
 
-_TASK = Layout("control_task.h", "Task")
+_TASK = Layout("tasks/filter/filter.h", "Task")
 _NO_MOVES = doubles([(math.inf, 0, 0)])
 _LEAST_PIECE = 1024
 

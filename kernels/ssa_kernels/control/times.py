@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ssa_kernels.control.frames import Frame
 from ssa_kernels.control.state import State
-from ssa_kernels.ensemble import Schedule
 from ssa_kernels.errors import RequestError
+from ssa_kernels.tasks.ensemble.request import Schedule
 
 
 def recent_times(state: State) -> tuple[float, ...]:

@@ -7,7 +7,7 @@ import math
 import re
 
 from ssa_kernels.errors import ModelError, RequestError
-from ssa_kernels.network import Network
+from ssa_kernels.model.network import Network
 from ssa_kernels.readers.builder import NetworkBuilder
 from ssa_kernels.readers.limits import MAX_BYTES, check_limit
 from ssa_kernels.readers.net import read_net

@@ -9,7 +9,7 @@ from itertools import accumulate
 import antimony
 
 from ssa_kernels.errors import ModelError, UnsupportedModelError
-from ssa_kernels.infix import MAX_LENGTH
+from ssa_kernels.model.infix import MAX_LENGTH
 from ssa_kernels.readers.limits import (
     MAX_ANTIMONY_REACTIONS,
     MAX_ANTIMONY_STATEMENTS,

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ssa_kernels.errors import ModelError, UnsupportedModelError
-from ssa_kernels.expressions import Graph, Op
-from ssa_kernels.functions import call
-from ssa_kernels.network import (
+from ssa_kernels.model.expressions import Graph, Op
+from ssa_kernels.model.functions import call
+from ssa_kernels.model.network import (
     Channel,
     Event,
     Kind,
@@ -18,10 +18,10 @@ from ssa_kernels.network import (
     Variable,
     run_time_formulas,
 )
+from ssa_kernels.model.values import StartValues, as_whole
 from ssa_kernels.readers.limits import MAX_OPERATIONS, MAX_VARIABLES, check_limit
 from ssa_kernels.readers.messages import SCALE_OPTION, Warnings
 from ssa_kernels.readers.net_rates import Difference, as_difference
-from ssa_kernels.readers.values import StartValues, as_whole
 from ssa_kernels.readers.vanishing import vanishes
 
 MAX_COUNT = 2**53

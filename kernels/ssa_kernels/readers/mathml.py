@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import libsbml
 
 from ssa_kernels.errors import ModelError, UnsupportedModelError
-from ssa_kernels.expressions import Graph
-from ssa_kernels.functions import call
+from ssa_kernels.model.expressions import Graph
+from ssa_kernels.model.functions import call
 from ssa_kernels.readers.limits import MAX_EXPANSION, MAX_NESTING, MAX_OPERATIONS, check_limit
 
 _OPERATORS = {

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 
 from ssa_kernels import infix
 from ssa_kernels.errors import KernelsError, ModelError, UnsupportedModelError
-from ssa_kernels.expressions import Op
-from ssa_kernels.functions import call
-from ssa_kernels.network import Kind, Network, Observable
+from ssa_kernels.model.expressions import Op
+from ssa_kernels.model.functions import call
+from ssa_kernels.model.network import Kind, Network, Observable
 from ssa_kernels.readers.builder import NetworkBuilder
 from ssa_kernels.readers.limits import MAX_REACTIONS, MAX_VARIABLES, check_limit
 from ssa_kernels.readers.messages import definition_order, located

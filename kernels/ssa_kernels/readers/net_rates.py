@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ssa_kernels.expressions import Graph, Op
-from ssa_kernels.functions import call
+from ssa_kernels.model.expressions import Graph, Op
+from ssa_kernels.model.functions import call
 
 _MOST_PARTS = 256
 

@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from ssa_kernels.errors import ModelError, UnsupportedModelError
-from ssa_kernels.expressions import Op
-from ssa_kernels.network import Event, Kind, Network
+from ssa_kernels.model.expressions import Op
+from ssa_kernels.model.network import Event, Kind, Network
+from ssa_kernels.model.values import as_whole
 from ssa_kernels.readers.builder import MAX_COUNT, NetworkBuilder, Side, check_count
 from ssa_kernels.readers.mathml import Translator
 from ssa_kernels.readers.messages import located
 from ssa_kernels.readers.sbml_document import load_document
 from ssa_kernels.readers.sbml_elements import Elements, stoichiometry_attribute
 from ssa_kernels.readers.sbml_symbols import Symbols
-from ssa_kernels.readers.values import as_whole
 
 
 def read_sbml(text: str, builder: NetworkBuilder) -> Network:

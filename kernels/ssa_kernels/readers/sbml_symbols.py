@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ssa_kernels.errors import ModelError
-from ssa_kernels.expressions import Op
-from ssa_kernels.network import Kind, Observable
+from ssa_kernels.model.expressions import Op
+from ssa_kernels.model.network import Kind, Observable
 from ssa_kernels.readers.builder import NetworkBuilder
 from ssa_kernels.readers.mathml import Formula, Translator
 from ssa_kernels.readers.messages import circular, definition_order, located

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import Enum
 
-from ssa_kernels.expressions import Graph, Op
-from ssa_kernels.network import Kind, Variable
-from ssa_kernels.readers.values import StartValues, compute
+from ssa_kernels.model.expressions import Graph, Op
+from ssa_kernels.model.network import Kind, Variable
+from ssa_kernels.model.values import StartValues, compute
 
 # Giving up is safe: the channel then tests its reactants itself.
 _MOST_NODES = 200

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ssa_kernels.errors import LimitError, ModelError, UnsupportedModelError
-from ssa_kernels.network import Kind
+from ssa_kernels.model.network import Kind
 from ssa_kernels.readers import limits
 from tests.support.data import EXAMPLES, data_path, example
 from tests.support.networks import Read

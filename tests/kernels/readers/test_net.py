@@ -5,7 +5,7 @@ import re
 import pytest
 
 from ssa_kernels.errors import KernelsError, LimitError, ModelError
-from ssa_kernels.network import Kind
+from ssa_kernels.model.network import Kind
 from ssa_kernels.readers import limits
 from tests.support.data import data_path
 from tests.support.networks import Read

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from ssa_kernels.errors import ModelError, RequestError, UnsupportedModelError
-from ssa_kernels.network import Kind
+from ssa_kernels.model.network import Kind
 from tests.support.networks import Read, decay, sbml, species
 
 START = "; A = 4; B = 3; k = 2; r = 0.5; K = 10; n = 2.5"

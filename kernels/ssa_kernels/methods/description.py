@@ -1,0 +1,59 @@
+"""Puts what was understood of a model into words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ssa_kernels.model.formatting import format_expression
+from ssa_kernels.model.network import Network, run_time_formulas
+from ssa_kernels.model.values import StartValues
+from ssa_kernels.runtime.program import ChannelInfo, EventInfo, VariableInfo
+
+
+def describe_variables(network: Network) -> tuple[VariableInfo, ...]:
+    values = StartValues(network.graph, network.variables)
+    graph = network.graph
+    only_start = graph.variables_in(*(each.initial for each in network.variables))
+    if only_start:
+        only_start -= graph.variables_in(
+            *run_time_formulas(network.channels, network.observables, network.events)
+        )
+    return tuple(
+        VariableInfo(each.name, each.kind, values[each.initial], each.locked, index in only_start)
+        for index, each in enumerate(network.variables)
+    )
+
+
+def describe_channels(network: Network) -> list[ChannelInfo]:
+    names = [variable.name for variable in network.variables]
+
+    def side(changes: Iterable[tuple[int, int]], sign: int) -> str:
+        return " + ".join(
+            names[species] if abs(amount) == 1 else f"{abs(amount)} {names[species]}"
+            for species, amount in changes
+            if amount * sign > 0
+        )
+
+    return [
+        ChannelInfo(
+            channel.name,
+            f"{side(channel.changes, -1)} => {side(channel.changes, 1)}".strip(),
+            format_expression(network.graph, channel.law, names),
+        )
+        for channel in network.channels
+    ]
+
+
+def describe_events(network: Network) -> tuple[EventInfo, ...]:
+    names = [variable.name for variable in network.variables]
+    return tuple(
+        EventInfo(
+            event.name,
+            format_expression(network.graph, event.trigger, names),
+            tuple(
+                f"{names[variable]} = {format_expression(network.graph, value, names)}"
+                for variable, value in event.assignments
+            ),
+        )
+        for event in network.events
+    )

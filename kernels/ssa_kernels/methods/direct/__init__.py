@@ -1,0 +1,156 @@
+"""Generates the model's own part of the direct method, for `direct.h`."""
+
+from __future__ import annotations
+
+from ssa_kernels.methods.direct.conservation import deducible_species
+from ssa_kernels.methods.direct.float_code import FLOAT64_ONLY, FloatCode, Narrowing
+from ssa_kernels.methods.kinetics import Kinetics
+from ssa_kernels.methods.method import Method
+from ssa_kernels.model.expressions import Op
+from ssa_kernels.runtime.packing import Table, integers
+from ssa_kernels.runtime.program import WorkPerEvent
+
+MAX_CHANNELS = 96
+MAX_SPECIES = 64
+MAX_OPERATIONS = 1500
+
+_STEP_OPERATIONS = 27
+"""The draw, the logarithm, the reciprocal and the clock."""
+
+
+def _watched_triggers(kinetics: Kinetics) -> list[int]:
+    return [kinetics.triggers[event] for event in kinetics.watched_events]
+
+
+def suits_direct_method(kinetics: Kinetics) -> bool:
+    """Part of the numerics version: the two methods draw different samples."""
+    if len(kinetics.laws) > MAX_CHANNELS or not 0 < kinetics.reacting_count <= MAX_SPECIES:
+        return False
+    if kinetics.time.times_move or not FLOAT64_ONLY.isdisjoint(_varying_ops(kinetics)):
+        return False
+    return _law_operations(kinetics) <= MAX_OPERATIONS
+
+
+def _varying_ops(kinetics: Kinetics) -> list[Op]:
+    used = kinetics.graph.reachable(kinetics.laws + _watched_triggers(kinetics))
+    nodes = (kinetics.graph[node] for node in used if kinetics.dependence.on_reactions(node))
+    return [node.op for node in nodes if node.args]
+
+
+def _law_operations(kinetics: Kinetics) -> int:
+    return sum(25 if op in (Op.POW, Op.EXP, Op.LOG) else 1 for op in _varying_ops(kinetics))
+
+
+def direct_method(kinetics: Kinetics) -> Method:
+    products = [kinetics.products[law] for law in kinetics.laws]
+    factors = [factor for product in products for factor in product.factors + product.divisors]
+    code = FloatCode(kinetics, factors + _watched_triggers(kinetics))
+    assembler = kinetics.assembler
+    for channel, product in enumerate(products):
+        coefficient = code.constant(assembler.constant(product.coefficient), Narrowing.COEFFICIENT)
+        part = code.varying_part(product) or "real(1.0f)"
+        # Starting from +0 keeps a law such as X (X - 1) from making the total -0.
+        before = f"sums[{channel - 1}]" if channel else "real(0.0f)"
+        code.lines.append(f"laws[{channel}] = {coefficient} * {part};")
+        code.lines.append(f"sums[{channel}] = fused({coefficient}, {part}, {before});")
+        if not code.is_propensity(product):
+            code.lines.append(f"doubt |= !({part} >= 0.0f);")
+    # Two counts and a coefficient cannot overflow.
+    if any(len(product.factors) > 2 or product.divisors for product in products) or any(
+        kinetics.products.shifted_count(factor) is None for factor in factors
+    ):
+        code.lines.append("doubt |= !(sums[CHANNELS - 1] < 0x1p100f);")
+    for event in kinetics.watched_events:
+        before = code.constant(kinetics.trigger_slots[event], Narrowing.SIGNED)
+        code.lines.append(
+            f"doubt |= {code.condition(kinetics.triggers[event])} ^ ({before} != 0.0f);"
+        )
+
+    channels = kinetics.network.channels
+    largest_change = max(abs(amount) for channel in channels for _, amount in channel.changes)
+    updates = _updates(kinetics)
+    operations = _STEP_OPERATIONS + _law_operations(kinetics) + 3 * len(channels) + len(updates)
+    source = f"""\
+#define DIRECT_METHOD
+#include "runtime/arithmetic/math32.h"
+
+constexpr int SPECIES = {kinetics.reacting_count}, CHANNELS = {len(channels)};
+constexpr bool MAY_HAVE_EVENTS = {str(bool(kinetics.triggers)).lower()};
+constexpr bool IS_FIRST_ORDER = {str(_is_first_order(kinetics)).lower()};
+constexpr int CONSTANTS = {len(code.narrowed)}, STEP_OPERATIONS = {operations};
+constexpr int LARGEST_CHANGE = {largest_change}, NARROW_LIMIT = {code.count_limit};
+
+INLINE Mask evaluate_laws(const Real* x, const Real* k, Real* laws, Real* sums) {{
+  Mask doubt = {{}};
+{_indent(code.lines)}
+  return doubt;
+}}
+
+INLINE void apply_changes(Real* x, const Real* fires) {{
+{_indent(updates)}
+}}
+
+INLINE void deduce_counts(Real* x, const Real* before) {{
+{_indent(_deductions(kinetics))}
+}}
+
+#include "methods/direct/direct.h"
+"""
+    fields: dict[str, float | Table] = {
+        "laws": integers([assembler.routine(law) for law in kinetics.laws]),
+        "narrowed": integers(code.narrowed),
+        "first_narrowed_slot": assembler.allocate(len(code.narrowed)),
+        "first_law_slot": assembler.allocate(len(channels)),
+    }
+    return Method("direct", source, fields, WorkPerEvent(operations, 0))
+
+
+def _is_first_order(kinetics: Kinetics) -> bool:
+    """Whether each law is a constant, or a constant times one count."""
+    return all(
+        not divisors and [kinetics.graph[factor].op for factor in factors] in ([], [Op.VARIABLE])
+        for _, factors, divisors in map(kinetics.products.__getitem__, kinetics.laws)
+    )
+
+
+def _updates(kinetics: Kinetics) -> list[str]:
+    """Channels with the same or opposite changes are merged first, which saves additions."""
+    merged: dict[tuple[tuple[int, int], ...], str] = {}
+    for index, channel in enumerate(kinetics.network.channels):
+        changes = tuple(sorted(channel.changes))
+        opposite = tuple((species, -amount) for species, amount in changes)
+        if changes in merged:
+            merged[changes] += f" + fires[{index}]"
+        elif opposite in merged:
+            merged[opposite] += f" - fires[{index}]"
+        else:
+            merged[changes] = f"fires[{index}]"
+    lines = []
+    for changes, net in merged.items():
+        for species, amount in changes:
+            count = f"x[{kinetics.slot_of[species]}]"
+            lines.append(
+                f"{count} {'+' if amount > 0 else '-'}= {net};"
+                if abs(amount) == 1
+                else f"{count} = fused({net}, real({amount}.0f), {count});"
+            )
+    return lines
+
+
+def _deductions(kinetics: Kinetics) -> list[str]:
+    """Counts that nothing reads and that a conservation law gives, from an earlier state."""
+    formulas = kinetics.laws + _watched_triggers(kinetics)
+    read = {species for formula in formulas for species in kinetics.dependence.species_in(formula)}
+    lines = []
+    for species, weights in deducible_species(kinetics.network.channels, read).items():
+        terms = (
+            f"{weight}.0f * (x[{kinetics.slot_of[other]}] - before[{kinetics.slot_of[other]}])"
+            for other, weight in weights.items()
+        )
+        slot = kinetics.slot_of[species]
+        lines.append(f"x[{slot}] = before[{slot}] + ({' + '.join(terms)});")
+    return lines
+
+
+def _indent(lines: list[str]) -> str:
+    return "\n".join(f"  {line}" for line in lines)

@@ -1,0 +1,302 @@
+"""Writes expressions as float32 C++ for the hot loop, with a check wherever float32 could mislead.
+
+Only indices and numbers reach the source: `x` holds the counts and `k` the constants.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import reduce
+
+import numpy as np
+
+from ssa_kernels.methods.kinetics import Kinetics
+from ssa_kernels.model.expressions import Op
+from ssa_kernels.model.products import Product
+
+FLOAT32_WHOLES = 2**24
+FLOAT64_ONLY = {Op.SIN, Op.COS, Op.ATAN, Op.FACTORIAL}
+
+_COMPARISONS = {Op.LT: "<", Op.LE: "<=", Op.EQ: "=="}
+_FUNCTIONS = {Op.EXP: "exp32", Op.LOG: "log32", Op.POW: "pow32", Op.FLOOR: "floor32"}
+_KEEP_SIGN = {Op.ADD, Op.MUL, Op.DIV, Op.POW, Op.MIN, Op.MAX, Op.FLOOR}
+_CONDITIONS = {*_COMPARISONS, Op.AND, Op.OR, Op.NOT}
+_DECISIONS = {*_CONDITIONS, Op.MIN, Op.MAX}
+_NEVER_NEGATIVE = {*_CONDITIONS, Op.ABS, Op.EXP, Op.FACTORIAL}
+
+
+class Narrowing(IntEnum):
+    """As in model.h."""
+
+    COEFFICIENT = 0
+    NONNEGATIVE = 1
+    SIGNED = 2
+    REMAINDER = 3
+
+
+@dataclass(frozen=True)
+class _Whole:
+    """A whole number of size at most `counts` times the largest count, plus `offset`."""
+
+    counts: float
+    offset: float
+
+
+class FloatCode:
+    def __init__(self, kinetics: Kinetics, roots: list[int]) -> None:
+        self.lines: list[str] = []
+        self.count_limit = FLOAT32_WHOLES
+        """Below this count, all sums that are taken to be exact are."""
+        self._kinetics = kinetics
+        self._graph = kinetics.graph
+        self._is_constant = kinetics.dependence.is_constant
+        self._narrowed: list[tuple[int, Narrowing]] = []
+        self._places: dict[tuple[int, bool], int] = {}
+        self._names: dict[str, str] = {}
+        self._values: dict[int, str] = {}
+        self._wholes: dict[int, _Whole] = {}
+        self._unsigned: set[int] = set()
+        """Not negative, if no parameter is."""
+        self._relied_on: set[int] = set()
+        self._known_signs = 0
+        used = self._graph.reachable(roots)
+        for position in used:
+            self._note_whole(position)
+        decisions = (position for position in used if self._graph[position].op in _DECISIONS)
+        self._decisive = set(self._graph.reachable(decisions))
+        for position in self._needed(roots):
+            self._values[position] = self._translate(position)
+
+    @property
+    def narrowed(self) -> list[tuple[int, Narrowing]]:
+        return self._narrowed
+
+    def value(self, expression: int) -> str:
+        op, _, number = self._graph[expression]
+        if op is Op.NUMBER and (literal := _literal(number)):
+            return literal
+        if self._is_constant(expression):
+            return self.constant(self._kinetics.assembler.constant(expression), Narrowing.SIGNED)
+        if op in _CONDITIONS:
+            return self._define(f"{self._values[expression]} ? real(1.0f) : real(0.0f)")
+        return self._values[expression]
+
+    def condition(self, expression: int) -> str:
+        if self._graph[expression].op in _CONDITIONS and not self._is_constant(expression):
+            return self._values[expression]
+        return f"({self.value(expression)} != 0.0f)"
+
+    def constant(self, operand: int, narrowing: Narrowing) -> str:
+        """Asking for an operand as more than SIGNED makes the hot loop depend on its sign."""
+        key = (operand, narrowing is Narrowing.REMAINDER)
+        place = self._places.setdefault(key, len(self._narrowed))
+        if place == len(self._narrowed):
+            self._narrowed.append((operand, narrowing))
+        elif (earlier := self._narrowed[place][1]) is not narrowing:
+            self._narrowed[place] = (operand, min(earlier, narrowing, key=_strictness))
+        return f"k[{place}]"
+
+    def varying_part(self, product: Product) -> str | None:
+        terms = [self.value(factor) for factor in product.factors]
+        if product.divisors:
+            divisor = self._multiply([self.value(divisor) for divisor in product.divisors])
+            terms.append(self._define(f"checked_reciprocal({divisor}, doubt)"))
+        return self._multiply(terms) if terms else None
+
+    def rely_on_sign(self, *expressions: int) -> bool:
+        """Whether none is negative. If so, the hot loop needs constants that keep it so."""
+        self._update_signs()
+        if not self._unsigned.issuperset(expressions):
+            return False
+        pending = list(expressions)
+        while pending:
+            position = pending.pop()
+            op, args, _ = self._graph[position]
+            if position in self._relied_on or op is Op.NUMBER or op in _NEVER_NEGATIVE:
+                continue
+            self._relied_on.add(position)
+            if self._is_constant(position):
+                self.constant(self._kinetics.assembler.constant(position), Narrowing.NONNEGATIVE)
+            elif self._kinetics.products.is_flattened(position):
+                product = self._kinetics.products[position]
+                pending += [product.coefficient, *self._signed_factors(product)]
+            else:
+                pending += _sign_sources(op, args)
+        return True
+
+    def is_propensity(self, product: Product) -> bool:
+        """Whether it is not negative, given that its coefficient is not."""
+        return self.rely_on_sign(*self._signed_factors(product))
+
+    def _signed_factors(self, product: Product) -> list[int]:
+        """All but those of a falling factorial, X (X - 1) (X - 2)..., which is never negative."""
+        shifts = [self._kinetics.products.shifted_count(factor) for factor in product.factors]
+
+        def is_falling(shift: tuple[int, float] | None) -> bool:
+            if shift is None or shift[1] not in range(len(shifts)):
+                return False
+            return all((shift[0], lower) in shifts for lower in range(int(shift[1])))
+
+        kept = (
+            f for f, shift in zip(product.factors, shifts, strict=True) if not is_falling(shift)
+        )
+        return [*kept, *product.divisors]
+
+    def _update_signs(self) -> None:
+        for position in range(self._known_signs, len(self._graph)):
+            op, args, number = self._graph[position]
+            if op is Op.NUMBER:
+                unsigned = number >= 0
+            elif op in _KEEP_SIGN or op in (Op.SELECT, Op.SQRT):
+                unsigned = self._unsigned.issuperset(_sign_sources(op, args))
+            else:
+                unsigned = op is Op.VARIABLE or op in _NEVER_NEGATIVE
+            if unsigned:
+                self._unsigned.add(position)
+        self._known_signs = len(self._graph)
+
+    def _needed(self, roots: list[int]) -> list[int]:
+        seen: set[int] = set()
+        pending = list(roots)
+        while pending:
+            position = pending.pop()
+            if position not in seen and not self._is_constant(position):
+                seen.add(position)
+                if self._kinetics.products.is_flattened(position):
+                    product = self._kinetics.products[position]
+                    pending += product.factors + product.divisors
+                else:
+                    pending += self._graph[position].args
+        return sorted(seen)
+
+    def _note_whole(self, position: int) -> None:
+        op, args, number = self._graph[position]
+        whole = None
+        if op is Op.NUMBER and abs(number) <= 2**20 and number.is_integer():
+            whole = _Whole(0, abs(number))
+        elif self._is_constant(position):
+            return
+        elif op is Op.VARIABLE:
+            whole = _Whole(1, 0)
+        elif op in _CONDITIONS:
+            whole = _Whole(0, 1)
+        elif op in (Op.ADD, Op.SUB) and all(arg in self._wholes for arg in args):
+            a, b = (self._wholes[arg] for arg in args)
+            whole = _Whole(a.counts + b.counts, a.offset + b.offset)
+        if whole and whole.counts <= 256 and whole.offset <= 2**22:
+            self._wholes[position] = whole
+
+    def _rely_on_exact(self, *expressions: int) -> bool:
+        if not all(expression in self._wholes for expression in expressions):
+            return False
+        for whole in map(self._wholes.__getitem__, expressions):
+            if whole.counts:
+                limit = int((FLOAT32_WHOLES - whole.offset) // whole.counts)
+                self.count_limit = min(self.count_limit, limit)
+        return True
+
+    def _translate(self, position: int) -> str:
+        op, args, variable = self._graph[position]
+        if op is Op.VARIABLE:
+            return f"x[{self._kinetics.slot_of[int(variable)]}]"
+        if self._kinetics.products.is_flattened(position):
+            product = self._kinetics.products[position]
+            if position in self._decisive and not self._stays_in_range(product):
+                return self._checked_product(product)
+            terms = [str(self.varying_part(product))]
+            if product.coefficient != self._kinetics.products.one:
+                terms.append(self.value(product.coefficient))
+            return self._multiply(terms)
+        if op in _COMPARISONS:
+            difference = self._sum(Op.SUB, args[0], args[1], is_comparison=True)
+            return self._define(f"{difference} {_COMPARISONS[op]} 0.0f", "Mask")
+        if op in (Op.AND, Op.OR):
+            return self._define(
+                (" & " if op is Op.AND else " | ").join(map(self.condition, args)), "Mask"
+            )
+        if op is Op.NOT:
+            return self._define(f"!{self.condition(args[0])}", "Mask")
+        if op in (Op.ADD, Op.SUB):
+            return self._sum(op, args[0], args[1])
+        if op is Op.SELECT:
+            return self._define(
+                f"{self.condition(args[0])} ? {self.value(args[1])} : {self.value(args[2])}"
+            )
+        if op is Op.FLOOR and self._rely_on_exact(*args):
+            return self.value(args[0])
+        return self._define(_call(op, [self.value(arg) for arg in args]))
+
+    def _sum(self, op: Op, left: int, right: int, *, is_comparison: bool = False) -> str:
+        a, b = self.value(left), self.value(right)
+        sign = "+" if op is Op.ADD else "-"
+        if (op is Op.ADD and self.rely_on_sign(left, right)) or self._rely_on_exact(left, right):
+            return self._define(f"{a} {sign} {b}")
+        # Against an exact count, a constant in two parts loses nothing to cancellation.
+        for constant, other, remainder_sign in ((left, right, "+"), (right, left, sign)):
+            if self._is_constant(constant) and self._rely_on_exact(other):
+                operand = self._kinetics.assembler.constant(constant)
+                remainder = self.constant(operand, Narrowing.REMAINDER)
+                return self._define(f"({a} {sign} {b}) {remainder_sign} {remainder}")
+        if is_comparison:
+            return self._define(f"checked_comparison({a}, {b}, doubt)")
+        return self._define(f"checked_sum({a}, {sign}{b}, doubt)")
+
+    def _stays_in_range(self, product: Product) -> bool:
+        """Two counts and a constant do."""
+        counts = [factor for factor in product.factors if factor in self._wholes]
+        return not product.divisors and len(counts) == len(product.factors) <= 2
+
+    def _checked_product(self, product: Product) -> str:
+        def times(a: str, b: str) -> str:
+            return self._define(f"checked_product({a}, {b}, doubt)")
+
+        terms = list(map(self.value, product.factors))
+        if product.divisors:
+            divisor = reduce(times, map(self.value, product.divisors))
+            terms.append(self._define(f"checked_reciprocal({divisor}, doubt)"))
+        if product.coefficient != self._kinetics.products.one:
+            terms.append(self.value(product.coefficient))
+        return reduce(times, terms)
+
+    def _multiply(self, terms: list[str]) -> str:
+        return terms[0] if len(terms) == 1 else self._define(" * ".join(terms))
+
+    def _define(self, formula: str, kind: str = "Real") -> str:
+        if formula not in self._names:
+            self._names[formula] = f"v{len(self._names)}"
+            self.lines.append(f"const {kind} {self._names[formula]} = {formula};")
+        return self._names[formula]
+
+
+def _strictness(narrowing: Narrowing) -> int:
+    return [Narrowing.NONNEGATIVE, Narrowing.COEFFICIENT, Narrowing.SIGNED].index(narrowing)
+
+
+def _sign_sources(op: Op, args: tuple[int, ...]) -> tuple[int, ...]:
+    return args[1:] if op is Op.SELECT else args[:1] if op is Op.POW else args
+
+
+def _call(op: Op, args: list[str]) -> str:
+    if op in _FUNCTIONS:
+        return f"{_FUNCTIONS[op]}({', '.join(args)}, doubt)"
+    if op in (Op.MIN, Op.MAX):
+        checked = ", ".join(f"checked_number({arg}, doubt)" for arg in args)
+        return f"{'lesser' if op is Op.MIN else 'greater'}({checked})"
+    return {
+        Op.ABS: "magnitude({})",
+        Op.SQRT: "checked_number(square_root({}), doubt)",
+        Op.NEG: "-{}",
+        Op.MUL: "{} * {}",
+        Op.DIV: "{} * checked_reciprocal({}, doubt)",
+    }[op].format(*args)
+
+
+def _literal(number: float) -> str | None:
+    """None where float32 has no room for it: the hot loop is then never used."""
+    if math.isnan(number):
+        return "real(from_bits(0x7fc00000u))"
+    if number and not 2**-60 <= abs(number) <= 2**60:
+        return None
+    return f"real({float(np.float32(number)).hex()}f)"

@@ -1,0 +1,229 @@
+// The direct method on one CPU core, with a trajectory in each lane of a vector.
+#pragma once
+#include "runtime/devices/cpu_places.h"
+
+constexpr int PLACES = LANES;
+
+struct Vector {
+  HotState state;
+  HotConstants constants;
+  Real barrier;   // the next switch or the last sample, past which a lane cannot run
+  u32 loaded;     // the lanes that hold a trajectory; the others compute garbage, unobserved
+  i32 safe_steps;  // before any count might leave float32
+};
+
+struct Blockage {
+  Clock<Real> next;
+  u32 blocked, doubted;
+};
+
+INLINE void commit_unblocked(HotState& state, const Proposal& proposal, Mask blocked) {
+  HotState moved = state;
+  commit(moved, proposal);
+  const auto keep = [blocked](auto& old, auto fresh) { old = blocked ? old : fresh; };
+  UNROLL for (int i = 0; i < SPECIES; ++i) keep(state.counts[i], moved.counts[i]);
+  keep(state.random.a, moved.random.a);
+  keep(state.random.b, moved.random.b);
+  keep(state.random.c, moved.random.c);
+  keep(state.random.counter, moved.random.counter);
+  keep(state.clock.high, moved.clock.high);
+  keep(state.clock.low, moved.clock.low);
+  keep(state.draws.wait, moved.draws.wait);
+  keep(state.draws.phase, moved.draws.phase);
+  keep(state.draws.pick, moved.draws.pick);
+}
+
+INLINE void note(Blockage& blockage, const Proposal& proposal, u32 blocked) {
+  blockage.next.high = proposal.next.high;  // a struct's copy would go through the stack
+  blockage.next.low = proposal.next.low;
+  blockage.blocked = blocked;
+  blockage.doubted = lanes_set(proposal.doubt);
+}
+
+// Runs until a lane is blocked. Returns the steps taken.
+OUTLINE i32 run_hot(Vector& vector, i32 steps, Blockage& blockage) {
+  HotState state = vector.state;
+  const u32 loaded = vector.loaded;
+  blockage.blocked = 0;
+  i32 left = steps;
+  for (; left > 0; --left) {
+    const Proposal proposal = propose(state, vector.constants);
+    const u32 blocked = lanes_set(is_blocked(proposal, vector.constants)) & loaded;
+    if (__builtin_expect(blocked != 0, 0)) {
+      note(blockage, proposal, blocked);
+      break;
+    }
+    commit(state, proposal);
+  }
+  vector.state = state;
+  return steps - left;
+}
+
+// Where stops are dense, leaving the loop for each costs more than the steps do. There the lanes
+// run on past their samples, which are then taken from a trail of the steps.
+constexpr bool CAN_RUN_PAST = CHANNELS <= 32;
+constexpr i32 PAST_STEPS = 8;
+
+struct Footprint {
+  Real counts[SPECIES];
+  Clock<Real> until;  // when these counts ended; negative if they have not
+};
+
+struct Trail {
+  Footprint steps[PAST_STEPS];
+  i32 length;
+  u32 sampled;  // the lanes that may have passed a sample
+};
+
+OUTLINE void run_past_samples(Vector& vector, i32 steps, Blockage& blockage, Trail& trail) {
+  HotState state = vector.state;
+  const HotConstants at_barrier = {{}, vector.barrier};  // only its stop is read
+  Mask sampled = {};
+  for (i32 step = 0; step < steps; ++step) {
+    const Proposal proposal = propose(state, vector.constants);
+    const Mask blocked = is_blocked(proposal, at_barrier);
+    note(blockage, proposal, lanes_set(blocked) & vector.loaded);
+    Footprint& footprint = trail.steps[step];
+    UNROLL for (int i = 0; i < SPECIES; ++i) footprint.counts[i] = state.counts[i];
+    commit_unblocked(state, proposal, blocked);
+    const Clock<Real> until = folded(proposal.next);
+    footprint.until.high = blocked ? real(-1.0f) : until.high;
+    footprint.until.low = until.low;
+    sampled |= footprint.until.high >= vector.constants.stop;
+  }
+  vector.state = state;
+  trail.length = steps;
+  trail.sampled = lanes_set(sampled) & vector.loaded;
+}
+
+OUTLINE void unload(Vector& vector, int lane, Trajectory t) {
+  store_lane(vector.state, lane, t);
+  vector.loaded &= ~(1u << lane);
+}
+
+OUTLINE void unload_all(Vector& vector, const Context& context) {
+  while (vector.loaded) {
+    const int lane = __builtin_ctz(vector.loaded);
+    const Trajectory t = trajectory_at(context, lane);
+    unload(vector, lane, t);
+    if (!running(t)) retire(t);  // it had passed max_events
+  }
+  vector.safe_steps = NARROW_LIMIT;
+}
+
+OUTLINE void resolve_close_call(Vector& vector, int lane, Trajectory t, Clock<float> next) {
+  Real laws[CHANNELS], sums[CHANNELS];
+  evaluate_laws(vector.state.counts, vector.constants.values, laws, sums);
+  store_laws(laws, lane, t);
+  finish_close_call(t, next);
+}
+
+// Takes one sample from that step of the trail or a later one. False if it lies past the trail.
+INLINE bool take_sample(Vector& vector, int lane, Trajectory t, const Trail& trail, i32 step) {
+  for (;; ++step) {
+    if (step == trail.length) return false;
+    const Clock<Real>& until = trail.steps[step].until;
+    const float high = until.high[lane];
+    if (__builtin_expect(high > head_of(t).stop.high, 1) || !earlier({high, until.low[lane]}, head_of(t).stop)) break;
+  }
+  UNROLL for (int i = 0; i < SPECIES; ++i) slot(t, i) = trail.steps[step].counts[i][lane];
+  record_sample(t);
+  if (running(t)) {
+    set_stop(t);
+    vector.constants.stop[lane] = head_of(t).stop.high;
+    return true;
+  }
+  unload(vector, lane, t);
+  retire(t);
+  return false;
+}
+
+// In rounds of one sample a lane, so that all lanes search together and no branch is a guess.
+OUTLINE i32 take_samples(Vector& vector, const Context& context, const Trail& trail) {
+  i32 taken = 0;
+  for (u32 lanes = trail.sampled; lanes;) {
+    Mask first = splat<Mask>(trail.length);
+    for (i32 step = trail.length - 1; step >= 0; --step)
+      first = trail.steps[step].until.high >= vector.constants.stop ? splat<Mask>(step) : first;
+    lanes &= lanes_set(first < trail.length);
+    for (u32 left = lanes; left; left &= left - 1, ++taken) {
+      const int lane = __builtin_ctz(left);
+      if (!take_sample(vector, lane, trajectory_at(context, lane), trail, first[lane])) lanes &= ~(1u << lane);
+    }
+  }
+  return taken;
+}
+
+INLINE void unblock(Vector& vector, int lane, Trajectory t, const Blockage& blockage) {
+  unload(vector, lane, t);
+  if (!running(t)) return;
+  if (blockage.doubted >> lane & 1) return careful_step(t);
+  const Clock<float> next = {blockage.next.high[lane], blockage.next.low[lane]};
+  const Outcome outcome = approach(t, folded(next));
+  if (outcome == REACTS) resolve_close_call(vector, lane, t, next);
+  if (outcome == SAMPLED) {  // the lane is as it was
+    vector.constants.stop[lane] = head_of(t).stop.high;
+    vector.loaded |= 1u << lane;
+  }
+}
+
+INLINE float barrier_of(Trajectory t) {
+  const double end = at(task_of(t).times, task_of(t).times.size - 1);
+  return clock_after(lesser(end, head_of(t).next_switch) - head_of(t).origin).high;
+}
+
+// Loads empty lanes, and steps the trajectories that cannot be loaded. Returns the lanes in use.
+INLINE u32 load_lanes(Vector& vector, u32 lanes, const Context& context, i32& work) {
+  for (u32 empty = lanes & ~vector.loaded; empty; empty &= empty - 1) {
+    const int lane = __builtin_ctz(empty);
+    const Trajectory t = trajectory_at(context, lane);
+    if (!fill(t, work)) {
+      lanes &= ~(1u << lane);
+    } else if (const i32 safe_steps = headroom(t)) {
+      load_lane(vector.state, vector.constants, lane, t);
+      if (CAN_RUN_PAST) vector.barrier[lane] = barrier_of(t);
+      vector.loaded |= 1u << lane;
+      vector.safe_steps = lesser(vector.safe_steps, safe_steps);
+    } else {
+      take_careful_steps(t, 1, work);  // the very next may fit float32 again
+    }
+  }
+  return lanes;
+}
+
+struct Runner {
+  Vector vector = {{}, {}, {}, 0, NARROW_LIMIT};
+  bool is_dense = false;
+
+  void work_a_while(const Context& context) {
+    u32 lanes = (1u << LANES) - 1;
+    const i32 unblock_work = 4 + context.launch.slot_count / 64;  // a switch may renew every slot
+    for (i32 work = WORK_BETWEEN_LOOKS; work > 0 && lanes;) {
+      if (lanes != vector.loaded) lanes = load_lanes(vector, lanes, context, work);
+      if (!vector.loaded) continue;
+      Blockage blockage;
+      i32 taken = lesser(vector.safe_steps, PAST_STEPS);
+      if (CAN_RUN_PAST && is_dense) {
+        Trail trail;
+        run_past_samples(vector, taken, blockage, trail);
+        work -= unblock_work * take_samples(vector, context, trail);
+        blockage.blocked &= vector.loaded;
+        is_dense = blockage.blocked | trail.sampled;
+      } else {
+        taken = run_hot(vector, lesser(vector.safe_steps, WORK_BETWEEN_LOOKS), blockage);
+        is_dense = blockage.blocked && taken <= PAST_STEPS;
+      }
+      work -= taken;
+      vector.safe_steps -= taken;
+      for (u32 blocked = blockage.blocked; blocked; blocked &= blocked - 1, work -= unblock_work) {
+        const int lane = __builtin_ctz(blocked);
+        const Trajectory t = trajectory_at(context, lane);
+        unblock(vector, lane, t, blockage);
+        if (!running(t)) retire(t);
+      }
+      if (!vector.safe_steps) unload_all(vector, context);
+    }
+  }
+
+  void rest(const Context& context) { unload_all(vector, context); }
+};

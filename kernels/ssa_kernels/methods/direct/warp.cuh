@@ -1,0 +1,137 @@
+// The direct method on one warp of a GPU, with a trajectory in each thread.
+#pragma once
+#include "runtime/devices/cuda_slice.cuh"
+#include "methods/direct/direct.h"
+
+// A blocked thread waits for the end of the round, and then the whole warp leaves the hot loop. So
+// threads that reach their samples at about the same time deal with them together.
+constexpr i32 ROUND = CHANNELS <= 8 ? 64 : 32, ROUNDS_BETWEEN_LOOKS = 8;
+// Unrolled: up to 1,536 instructions, which stay in the instruction cache.
+constexpr int RUSHED_STEPS = STEP_OPERATIONS <= 48 ? 32 : STEP_OPERATIONS <= 96 ? 16 : STEP_OPERATIONS <= 192 ? 8 : 4;
+// Blocks on a multiprocessor. More hide more latency, but leave each thread fewer registers.
+constexpr int BLOCKS = SPECIES + CONSTANTS + CHANNELS > 48 ? 2 : MAY_HAVE_EVENTS || CHANNELS > 8 ? 4 : 5;
+constexpr bool RUSHES = CHANNELS <= 24 && STEP_OPERATIONS <= 384;
+
+OUTLINE Outcome approach_once(Trajectory t, Clock<float> next) { return approach(t, folded(next)); }
+
+OUTLINE void resolve_close_call(Trajectory t, Clock<float> next) {
+  HotState state;
+  HotConstants constants;
+  load_lane(state, constants, 0, t);
+  Real laws[CHANNELS], sums[CHANNELS];
+  evaluate_laws(state.counts, constants.values, laws, sums);
+  store_laws(laws, 0, t);
+  finish_close_call(t, next);
+}
+
+// False if the trajectory was blocked; otherwise a fold is due next. The generator's counter doubles
+// as the loop's.
+INLINE bool run_round(HotState& state, const HotConstants& constants, float& abruptness) {
+  const u32 end = (state.random.counter + ROUND) & -STEPS_PER_FOLD;
+  ROLLED do {
+    const Proposal proposal = propose(state, constants);
+    if (is_blocked(proposal, constants)) break;
+    abruptness = fmaxf(abruptness, state.clock.low * proposal.total);
+    commit(state, proposal);
+  } while (state.random.counter != end);
+  return opaque(state.random.counter) == end;  // or the compiler would set a flag at every branch
+}
+
+// Whether two more rounds like the last would end before the stop.
+INLINE bool is_far_from_stop(const HotState& state, const HotConstants& constants, float began) {
+  const float now = folded(state.clock).high;
+  return fused(2.0f, now - began, now) < constants.stop;
+}
+
+// First-order laws rise only so fast, so a rush need not look at every step's total.
+constexpr u32 STEPS_PER_TOTAL = IS_FIRST_ORDER ? 4 : 1;
+
+// The most that the total can rise between two that are looked at.
+INLINE float unseen_rise(const HotConstants& constants) {
+  Real counts[SPECIES], laws[CHANNELS], sums[CHANNELS];
+  UNROLL for (int i = 0; i < SPECIES; ++i) counts[i] = (STEPS_PER_TOTAL - 1.0f) * LARGEST_CHANGE;
+  evaluate_laws(counts, constants.values, laws, sums);
+  return STEPS_PER_TOTAL > 1 ? sums[CHANNELS - 1] : 0.0f;
+}
+
+// With room for the rounding of a bound.
+INLINE bool is_gentle(float abruptness) { return abruptness < 0.999f * ABRUPT; }
+
+// Takes a round from where a fold is due, with no test or branch between its steps. False if one may
+// have been blocked or abrupt, which leaves the state as garbage.
+INLINE bool rush_round(HotState& state, const HotConstants& constants) {
+  float closeness = 0.0f, largest_low = 0.0f, largest_total = 0.0f;
+  bool doubt = false;
+  ROLLED for (u32 done = 0; done < ROUND; done += RUSHED_STEPS) {
+    UNROLL for (u32 step = 0; step < RUSHED_STEPS; ++step) {
+      if (step % STEPS_PER_FOLD == 0)
+        state.clock = folded_if(RUSHED_STEPS >= STEPS_PER_FOLD || done % STEPS_PER_FOLD == 0, state.clock);
+      const Proposal proposal = propose(state, constants, closeness, [&](Real) { return state.clock; });
+      commit(state, proposal);
+      closeness = proposal.closeness;
+      doubt |= proposal.doubt;
+      if (step % STEPS_PER_TOTAL == 0) largest_total = fmaxf(largest_total, proposal.total);
+      if ((step + 1) % lesser<u32>(STEPS_PER_FOLD, RUSHED_STEPS) == 0)
+        largest_low = fmaxf(largest_low, state.clock.low);
+    }
+  }
+  // Steps after a close call are garbage, of any sign. A fold can lose an ulp of the time, so the
+  // last step's must be clear of the stop by a few.
+  return !doubt & !(magnitude(closeness) > 0.0f) & (folded(state.clock).high * 1.000001f < constants.stop) &
+         is_gentle(largest_low * (largest_total + unseen_rise(constants)));
+}
+
+// The whole warp rushes until a thread needs care, and such a thread gives its last round
+// back. Threads that are not hot compute garbage, unobserved. True if this one could go on.
+INLINE bool rush(HotState& state, const HotConstants& constants, bool is_hot, i32& rounds, i32 last_round) {
+  HotState before;
+  bool is_sound, can_go_on;
+  ROLLED do {
+    before = state;
+    is_sound = rush_round(state, constants);
+    deduce_counts(state.counts, before.counts);  // so the compiler drops their updates from each step
+    can_go_on = !is_hot | (is_sound & is_far_from_stop(state, constants, folded(before.clock).high));
+  } while (__all_sync(WARP, can_go_on & (++rounds < last_round)));
+  if (!is_sound) state = before;
+  return can_go_on;
+}
+
+// Called by every thread of a warp, and every thread takes part in each vote. Votes among only the
+// hot threads crashed or hung on sm_90 with CUDA 13.0, once the warp had diverged.
+INLINE void run_a_while(Trajectory t, const Slice& slice) {
+  const i32 safe_steps = running(t) ? headroom(t) : 0;
+  const bool is_hot = safe_steps > 0;
+  bool is_careful = running(t) && !is_hot, blocked = false;
+  HotState state = {};
+  HotConstants constants = {};
+  if (is_hot) load_lane(state, constants, 0, t);
+  if (safe_steps < ROUND) constants.stop = -1.0f;  // then go one close call at a time
+  const bool are_any_hot = __any_sync(WARP, is_hot);
+  const i32 most_rounds = is_careful || !are_any_hot ? 1 : is_hot ? safe_steps / ROUND : 1 << 30;
+  bool may_rush = !is_hot && are_any_hot;  // a hot thread first has to reach a fold
+  ROLLED for (i32 rounds = 0;;) {
+    if (RUSHES && __all_sync(WARP, may_rush)) {
+      const i32 next_look = (rounds + ROUNDS_BETWEEN_LOOKS) & -ROUNDS_BETWEEN_LOOKS;
+      may_rush = rush(state, constants, is_hot, rounds, lesser(most_rounds, next_look));
+    } else {
+      ++rounds;
+      if (is_hot) {
+        const float began = folded(state.clock).high;
+        float abruptness = 0.0f;
+        blocked = !run_round(state, constants, abruptness);
+        if (IS_FIRST_ORDER) abruptness += state.clock.low * unseen_rise(constants);
+        may_rush = is_gentle(abruptness) & is_far_from_stop(state, constants, began);
+      }
+    }
+    const bool must_leave = rounds >= most_rounds || (rounds % ROUNDS_BETWEEN_LOOKS == 0 && is_over(slice));
+    if (__any_sync(WARP, blocked || must_leave)) break;
+  }
+  // Proposing again costs less than keeping the proposal in registers through the loop.
+  const Proposal proposal = propose(state, constants);
+  if (is_hot) store_lane(state, 0, t);
+  blocked &= running(t);
+  is_careful |= blocked && proposal.doubt;
+  const bool is_close = blocked && !is_careful && approach_once(t, proposal.next) == REACTS;
+  if (is_close) resolve_close_call(t, proposal.next);
+  if (is_careful) careful_step(t);
+}

@@ -1,0 +1,59 @@
+"""What both methods start from: a network's laws and triggers, with time made stepwise."""
+
+from __future__ import annotations
+
+from ssa_kernels.errors import LimitError
+from ssa_kernels.model.dependence import Dependence
+from ssa_kernels.model.expressions import Graph, Op
+from ssa_kernels.model.network import Channel, Network
+from ssa_kernels.model.products import Products
+from ssa_kernels.model.timing import StepwiseTime
+from ssa_kernels.runtime.bytecode import Assembler
+
+MAX_CHANGE = 2**31 - 1
+
+
+class Kinetics:
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.graph = Graph(network.graph.nodes)
+        for channel in network.channels:
+            if any(abs(amount) > MAX_CHANGE for _, amount in channel.changes):
+                raise LimitError(f"reaction {channel.name} changes a count by over {MAX_CHANGE:,}")
+
+        reacting = {species for channel in network.channels for species, _ in channel.changes}
+        self.reacting_count = len(reacting)
+        order = sorted(range(len(network.variables)), key=lambda index: index not in reacting)
+        self.slot_of = [0] * len(order)
+        """For each variable. The species that reactions change come first."""
+        for slot, variable in enumerate(order):
+            self.slot_of[variable] = slot
+
+        self.dependence = Dependence(self.graph, reacting)
+        self.time = StepwiseTime(self.graph, self.dependence)
+        self.bare_laws = [
+            self.time.rewrite(channel.law, f"the rate law of {channel.name}")
+            for channel in network.channels
+        ]
+        self.laws = list(map(self._guarded, network.channels, self.bare_laws))
+        self.triggers = [
+            self.time.rewrite(event.trigger, f"the trigger of event {event.name}")
+            for event in network.events
+        ]
+        self.watched_events = [
+            index
+            for index, trigger in enumerate(self.triggers)
+            if self.dependence.on_reactions(trigger)
+        ]
+        self.products = Products(self.graph, self.dependence, self.laws + self.triggers)
+        self.assembler = Assembler(
+            self.graph, self.slot_of, len(order), self.dependence.is_constant
+        )
+        self.trigger_slots = [self.assembler.allocate() for _ in network.events]
+
+    def _guarded(self, channel: Channel, law: int) -> int:
+        graph = self.graph
+        for species, count in channel.requires:
+            present = graph.apply(Op.LE, graph.number(count), graph.variable(species))
+            law = graph.apply(Op.SELECT, present, law, graph.number(0))
+        return law

@@ -1,0 +1,1 @@
+"""Expressions and the reaction network, with what can be said of them before any simulation."""

@@ -1,0 +1,135 @@
+"""Turns expressions into routines for the interpreter in `interpreter.h`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ssa_kernels.errors import LimitError
+from ssa_kernels.model.expressions import Graph, Op
+
+MAX_INSTRUCTIONS = 4_000_000
+TIME_CHANGED = -(2**31)
+ALL_CHANGED = -1
+
+
+class Routine(NamedTuple):
+    begin: int
+    end: int
+    result: int
+
+
+class Instruction(NamedTuple):
+    op: int
+    slot: int
+    a: int
+    b: int
+    c: int
+    causes: int
+
+
+class Assembler:
+    """Hands out slots and literals, and collects code.
+
+    Subexpressions for which `is_constant` holds go to `constants`, which a trajectory runs only at
+    switches, and then only the part that depends on what changed.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        slot_of: Sequence[int],
+        slot_count: int,
+        is_constant: Callable[[int], bool] = lambda _: False,
+    ) -> None:
+        self.code: list[Instruction] = []
+        self.constants: list[Instruction] = []
+        self.literals: list[float] = []
+        self.slot_count = slot_count
+        self._graph = graph
+        self._slot_of = slot_of
+        self._is_constant = is_constant
+        self._operands: dict[int, int] = {}
+        self._causes: dict[int, int] = {}
+        self._literal_operands: dict[float, int] = {}
+        self._scratch: list[int] = []
+        self._routines: dict[tuple[int, bool], Routine] = {}
+
+    def allocate(self, count: int = 1) -> int:
+        self.slot_count += count
+        return self.slot_count - count
+
+    def constant(self, expression: int) -> int:
+        """The operand that holds the expression's value from one switch to the next."""
+        for position in self._needed(expression, self._operands.__contains__):
+            op, args, value = self._graph[position]
+            causes = TIME_CHANGED if op in (Op.TIME_SIGN, Op.TIME_FLOOR) else 0
+            if op is Op.NUMBER:
+                self._operands[position] = self._literal(value)
+            elif op is Op.VARIABLE:
+                self._operands[position] = self._slot_of[int(value)]
+                causes = 1 << self._operands[position] % 31
+            else:
+                for arg in args:
+                    causes |= self._causes[arg]
+                self._operands[position] = slot = self.allocate()
+                operands = [self._operands[arg] for arg in args]
+                # Numbers alone need computing only at the start, when every bit is set.
+                self.constants.append(_instruction(op, slot, operands, causes or 1 << 30))
+            self._causes[position] = causes
+        return self._operands[expression]
+
+    def routine(self, expression: int, *, hoist: bool = True) -> Routine:
+        """Code for the expression. Without `hoist` it runs before the constants are ready."""
+        if (expression, hoist) not in self._routines:
+            self._routines[expression, hoist] = self._assemble(expression, hoist)
+        return self._routines[expression, hoist]
+
+    def _assemble(self, expression: int, hoist: bool) -> Routine:
+        def is_ready(position: int) -> bool:
+            op = self._graph[position].op
+            return op in (Op.NUMBER, Op.VARIABLE) or (hoist and self._is_constant(position))
+
+        order = self._needed(expression, is_ready)
+        if len(self.code) + len(order) > MAX_INSTRUCTIONS:
+            raise LimitError(
+                f"the formulas take more than {MAX_INSTRUCTIONS:,} operations when written out"
+            )
+        last_user = {arg: position for position in order for arg in self._graph[position].args}
+        held: dict[int, int] = {}
+        begin = len(self.code)
+        for position in order:
+            op, args, _ = self._graph[position]
+            operands = [held[arg] if arg in held else self.constant(arg) for arg in args]
+            for arg in args:
+                if last_user[arg] == position and arg in held:
+                    self._scratch.append(held.pop(arg))
+            held[position] = self._scratch.pop() if self._scratch else self.allocate()
+            self.code.append(_instruction(op, held[position], operands, ALL_CHANGED))
+        self._scratch.extend(held.values())
+        return Routine(
+            begin, len(self.code), held[expression] if order else self.constant(expression)
+        )
+
+    def _needed(self, root: int, is_ready: Callable[[int], bool]) -> list[int]:
+        seen: set[int] = set()
+        pending = [root]
+        while pending:
+            position = pending.pop()
+            if position not in seen and not is_ready(position):
+                seen.add(position)
+                pending.extend(self._graph[position].args)
+        return sorted(seen)
+
+    def _literal(self, value: float) -> int:
+        key = math.nan if math.isnan(value) else value
+        if key not in self._literal_operands:
+            self._literal_operands[key] = ~len(self.literals)
+            self.literals.append(value)
+        return self._literal_operands[key]
+
+
+def _instruction(op: Op, slot: int, operands: list[int], causes: int) -> Instruction:
+    a, b, c = [*operands, slot, slot, slot][:3]  # an unused operand must still be readable
+    return Instruction(op.value, slot, a, b, c, causes)

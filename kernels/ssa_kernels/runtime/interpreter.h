@@ -1,0 +1,98 @@
+// Evaluates a model's expressions in float64, from tables.
+#pragma once
+#include "runtime/arithmetic/math64.h"
+#include "runtime/trajectory/trajectory.h"
+
+// As `Op` in expressions.py.
+enum Op {
+  TIME = 2, NEG, ABS, SQRT, EXP, LOG, SIN, COS, ATAN, FLOOR, FACTORIAL, NOT,
+  ADD, SUB, MUL, DIV, POW, MIN, MAX, LT, LE, EQ, AND, OR, SELECT, TIME_SIGN, TIME_FLOOR,
+};
+
+// As in bytecode.py: each variable has one of 31 bits, and time has the last.
+constexpr u32 TIME_CHANGED = 1u << 31, ALL_CHANGED = ~0u;
+INLINE u32 variable_changed(i32 variable) { return 1u << variable % 31; }
+
+INLINE double operand(Trajectory t, const double* literals, i32 index) {
+  return *in_global_memory(index >= 0 ? &slot(t, index) : literals + ~index);
+}
+
+// The sign of now - moment. A moment that is still to come becomes a switch.
+INLINE double time_sign(Trajectory t, double now, double moment) {
+  if (moment > now) {
+    head_of(t).next_switch = lesser(head_of(t).next_switch, moment);
+    return -1.0;
+  }
+  return moment < now || head_of(t).past_origin ? 1.0 : 0.0;
+}
+
+// floor((slope time + intercept) / divisor), decided by the very moments that become switches.
+OUTLINE double time_floor(Trajectory t, double now, double slope, double intercept, double divisor) {
+  const double estimate = round_down((slope * now + intercept) / divisor);
+  if (slope == 0.0) return estimate;
+  const double direction = (slope > 0.0) == (divisor > 0.0) ? 1.0 : -1.0;
+  int reached = 0;
+  ROLLED for (int step = -1; step <= 2; ++step)
+    reached += direction * time_sign(t, now, ((estimate + step) * divisor - intercept) / slope) >= 0;
+  return reached == 0 || reached == 4 ? not_a_number() : estimate + (reached - 2);
+}
+
+OUTLINE void interpret(Trajectory t, const Instruction* next, i32 count, const double* literals,
+                       double now, u32 changed) {
+  next = in_global_memory(next);
+  ROLLED for (; count > 0; --count, ++next) {
+    if (!(next->causes & changed)) continue;
+    const double a = operand(t, literals, next->a), b = operand(t, literals, next->b);
+    double result;
+    switch (next->op) {
+      case TIME: result = now; break;
+      case NEG: result = -a; break;
+      case ABS: result = magnitude(a); break;
+      case SQRT: result = square_root(a); break;
+      case EXP: result = exp64(a); break;
+      case LOG: result = log64(a); break;
+      case SIN: result = sin64(a, 0); break;
+      case COS: result = sin64(a, 1); break;
+      case ATAN: result = atan64(a); break;
+      case FLOOR: result = round_down(a); break;
+      case FACTORIAL: result = factorial64(a); break;
+      case NOT: result = a == 0.0; break;
+      case ADD: result = a + b; break;
+      case SUB: result = a - b; break;
+      case MUL: result = a * b; break;
+      case DIV: result = a / b; break;
+      case POW: result = pow64(a, b); break;
+      case MIN: result = a < b || a != a ? a : b; break;
+      case MAX: result = a > b || a != a ? a : b; break;
+      case LT: result = a < b; break;
+      case LE: result = a <= b; break;
+      case EQ: result = a == b; break;
+      case AND: result = a != 0.0 && b != 0.0; break;
+      case OR: result = a != 0.0 || b != 0.0; break;
+      case SELECT: result = a != 0.0 ? b : operand(t, literals, next->c); break;
+      case TIME_SIGN: result = time_sign(t, now, a); break;
+      default: result = time_floor(t, now, a, b, operand(t, literals, next->c));
+    }
+    slot(t, next->slot) = result;
+  }
+}
+
+INLINE double evaluate(Trajectory t, const Array<Instruction>& code, const Array<double>& literals,
+                       Routine routine, double now) {
+  if (routine.begin < routine.end)
+    interpret(t, &at(code, routine.begin), routine.end - routine.begin, literals.data, now, ALL_CHANGED);
+  return operand(t, literals.data, routine.result);
+}
+
+INLINE double evaluate(Trajectory t, Routine routine, double now) {
+  return evaluate(t, model_of(t).code, model_of(t).literals, routine, now);
+}
+
+// Recomputes what no reaction changes, and finds the next time at which any of it does change.
+INLINE void refresh_constants(Trajectory t, u32 changed) {
+  const Model& model = model_of(t);
+  head_of(t).next_switch = infinity();
+  if (model.constants.size)
+    interpret(t, &at(model.constants, 0), model.constants.size, model.literals.data, head_of(t).origin,
+              changed | TIME_CHANGED);
+}

@@ -1,0 +1,84 @@
+"""Compiles what a request reports: names in the model, or formulas of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from weakref import WeakKeyDictionary
+
+from ssa_kernels.errors import LimitError, ModelError, RequestError
+from ssa_kernels.model.expressions import Graph, Op
+from ssa_kernels.model.infix import parse
+from ssa_kernels.model.network import Kind
+from ssa_kernels.runtime.bytecode import Assembler
+from ssa_kernels.runtime.names import unknown_name
+from ssa_kernels.runtime.packing import doubles, integers
+from ssa_kernels.runtime.program import Program
+
+MAX_FORMULA_CHARACTERS = 100_000
+"""In all of a request's formulas together."""
+_CACHED_PER_PROGRAM = 16
+
+
+class Outputs:
+    def __init__(self, program: Program, names: tuple[str, ...]) -> None:
+        if not names:
+            raise RequestError("the model has no species, so name what to report")
+        name, repeats = Counter(names).most_common(1)[0]
+        if repeats > 1:
+            raise RequestError(f"the output {name[:100]!r} is asked for twice")
+        known = program.index_of.keys() | program.observable_roots.keys()
+        if sum(len(name) for name in names if name not in known) > MAX_FORMULA_CHARACTERS:
+            raise LimitError(
+                f"output formulas are limited to {MAX_FORMULA_CHARACTERS:,} characters"
+            )
+
+        graph = Graph(program.observable_nodes)
+
+        def resolve(name: str) -> int:
+            if name in program.observable_roots:
+                return program.observable_roots[name]
+            if name == "time" and name not in known:
+                return graph.time()
+            if name not in known and name not in ("pi", "true", "false"):
+                raise unknown_name(name, [*program.index_of, *program.observable_roots])
+            return graph.variable(program.index_of[name])
+
+        roots = []
+        for name in names:
+            try:
+                roots.append(resolve(name) if name in known else parse(name, graph, resolve))
+            except ModelError as error:
+                raise RequestError(f"cannot read the output {name[:100]!r}: {error}") from None
+
+        assembler = Assembler(graph, program.slot_of, program.slot_count)
+        self.names = names
+        self.variables = graph.variables_in(*roots)
+        self.tables = {
+            "outputs": integers([assembler.routine(root) for root in roots]),
+            "code": integers(assembler.code),
+            "literals": doubles(assembler.literals),
+        }
+        self.slot_count = -(-assembler.slot_count // 4) * 4
+        """With the scratch that formulas need, and in whole 32-byte sectors."""
+        self.real = [
+            index
+            for index, (op, _, variable) in enumerate(map(graph.__getitem__, roots))
+            if op is not Op.VARIABLE or program.variables[int(variable)].kind is not Kind.SPECIES
+        ]
+        """The outputs that need not be counts."""
+        places = {output: place for place, output in enumerate(self.real)}
+        self.real_places = integers([places.get(i, -1) for i in range(len(names))]).data
+
+
+_cache: WeakKeyDictionary[Program, dict[tuple[str, ...], Outputs]] = WeakKeyDictionary()
+
+
+def compile_outputs(program: Program, names: tuple[str, ...]) -> Outputs:
+    """No names means the model's species."""
+    compiled = _cache.get(program) or _cache.setdefault(program, {})
+    outputs = compiled.get(names)
+    if outputs is None:
+        if len(compiled) >= _CACHED_PER_PROGRAM:
+            compiled.clear()
+        outputs = compiled[names] = Outputs(program, names or program.default_outputs)
+    return outputs

@@ -1,0 +1,127 @@
+"""A model as backends need it: generated source, packed tables, and names for people."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ssa_kernels.model.expressions import Node, Op
+from ssa_kernels.model.network import Kind
+from ssa_kernels.runtime.packing import Layout
+from ssa_kernels.runtime.sealing import seal, unseal
+
+MODEL = Layout("runtime/model.h", "Model")
+
+
+class VariableInfo(NamedTuple):
+    name: str
+    kind: Kind
+    value: float
+    """For display. NaN means that a request must set it."""
+    locked: str
+    only_starts: bool
+    """Initial values use it, and nothing else does."""
+
+
+class ChannelInfo(NamedTuple):
+    name: str
+    equation: str
+    """The net change, so without catalysts."""
+    law: str
+
+
+class EventInfo(NamedTuple):
+    name: str
+    trigger: str
+    assignments: tuple[str, ...]
+
+
+class WorkPerEvent(NamedTuple):
+    """Counted from the generated code or the tables, for energy estimates. Not measured."""
+
+    operations: float
+    bytes: float
+
+
+def pack_channels(channels: Sequence[ChannelInfo]) -> bytes:
+    return zlib.compress(json.dumps(channels).encode(), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    name: str
+    method: Literal["direct", "grouped"]
+    variables: tuple[VariableInfo, ...]
+    default_outputs: tuple[str, ...]
+    state_names: tuple[str, ...]
+    events: tuple[EventInfo, ...]
+    warnings: tuple[str, ...]
+    channel_count: int
+    work_per_event: WorkPerEvent
+    packed_channels: bytes
+    source: str
+    tables: bytes
+    slot_count: int
+    slot_of: tuple[int, ...]
+    observable_nodes: tuple[Node, ...]
+    observable_roots: Mapping[str, int]
+
+    @property
+    def channels(self) -> tuple[ChannelInfo, ...]:
+        """Decoded at each use, since a large network's text is most of its size."""
+        return tuple(map(ChannelInfo._make, json.loads(zlib.decompress(self.packed_channels))))
+
+    @property
+    def observables(self) -> tuple[str, ...]:
+        return tuple(self.observable_roots)
+
+    @cached_property
+    def index_of(self) -> Mapping[str, int]:
+        return {variable.name: index for index, variable in enumerate(self.variables)}
+
+    def channels_changing(self, variables: Iterable[int]) -> list[int]:
+        first_change = MODEL.array(self.tables, "first_change", np.int32)
+        changed = MODEL.array(self.tables, "changes", np.dtype((np.int32, 2)))[:, 0]
+        hits = np.flatnonzero(np.isin(changed, [self.slot_of[index] for index in variables]))
+        return sorted(set((first_change.searchsorted(hits, side="right") - 1).tolist()))
+
+    @property
+    def size(self) -> int:
+        """Roughly, the bytes that it keeps resident."""
+        objects = len(self.variables) + len(self.observable_nodes)
+        return len(self.tables) + len(self.packed_channels) + len(self.source) + 300 * objects
+
+    def to_bytes(self) -> bytes:
+        plain = {field.name: getattr(self, field.name) for field in fields(self)}
+        plain["variables"] = [(name, kind.value, *rest) for name, kind, *rest in self.variables]
+        plain["tables"] = len(self.tables)
+        del plain["packed_channels"]
+        return seal(
+            b"".join([json.dumps(plain).encode(), b"\n", self.tables, self.packed_channels])
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Program:
+        """Raises ValueError if the bytes are damaged."""
+        text, binary = unseal(data).split(b"\n", 1)
+        plain: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in json.loads(text).items()
+        }
+        plain.update(
+            work_per_event=WorkPerEvent(*plain["work_per_event"]),
+            variables=tuple(VariableInfo(n, Kind(k), *rest) for n, k, *rest in plain["variables"]),
+            events=tuple(EventInfo(name, when, tuple(do)) for name, when, do in plain["events"]),
+            observable_nodes=tuple(
+                Node(Op(o), tuple(a), v) for o, a, v in plain["observable_nodes"]
+            ),
+            packed_channels=binary[plain["tables"] :],
+            tables=binary[: plain["tables"]],
+        )
+        return cls(**plain)

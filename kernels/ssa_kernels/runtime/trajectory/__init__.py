@@ -1,0 +1,1 @@
+"""One trajectory: its state, its course through time, and how it can fail."""

@@ -1,0 +1,95 @@
+"""Says why a trajectory stopped."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from ssa_kernels.errors import KernelsError, LimitError, RequestError, SimulationError
+from ssa_kernels.model.network import Kind
+from ssa_kernels.runtime.program import Program
+
+_SHOWN_SPECIES = 16
+
+
+class Status(IntEnum):
+    """As in trajectory.h."""
+
+    BAD_LAW = 2
+    COUNT_OUT_OF_RANGE = 3
+    BAD_INITIAL_COUNT = 4
+    UNSET_VALUE = 5
+    BAD_ASSIGNMENT = 6
+    ENDLESS_EVENTS = 7
+    RETRIGGERED = 8
+    BAD_OUTPUT = 9
+    TOO_MANY_EVENTS = 10
+
+
+class Failure(NamedTuple):
+    status: Status
+    culprit: int
+    item: int
+    time: float
+    value: float
+    slots: Sequence[float]
+
+
+def explain(
+    failure: Failure, program: Program, outputs: Sequence[str], trajectory: str, max_events: int
+) -> KernelsError:
+    status, culprit, _, time, value, _ = failure
+
+    def variable_in(slot: float) -> str:
+        return program.variables[program.slot_of.index(int(slot))].name
+
+    if status is Status.UNSET_VALUE:
+        return RequestError(
+            f"{variable_in(culprit)} has no value in the model. Set it in the request"
+        )
+    if status is Status.BAD_INITIAL_COUNT:
+        return RequestError(
+            f"with these values the species {variable_in(culprit)} starts at {value:.17g}, which "
+            "is no whole number of molecules from 0 to 2^53. Set its count too"
+        )
+    where = f"at time {time:g} of {trajectory}, with {_state(failure, program)}"
+    if status is Status.TOO_MANY_EVENTS:
+        return LimitError(
+            f"the limit of {max_events:,} reaction events a trajectory (max_events) was passed "
+            f"{where}. If the model does not grow without bound, raise the limit"
+        )
+    if status is Status.BAD_LAW:
+        name, _, law = program.channels[culprit]
+        cause = f"the rate law of reaction {name}, {law}, gives {value:g}"
+        advice = "A propensity must be a number from 0 to 1e30"
+    elif status is Status.COUNT_OUT_OF_RANGE:
+        cause = f"reaction {program.channels[culprit].name} takes {variable_in(value)} out of range"
+        advice = "Counts are exact only from 0 to 2^53"
+    elif status is Status.BAD_OUTPUT:
+        cause = f"the output {outputs[culprit]} is {value:g}"
+        advice = "Outputs must be finite, and under 3e38 in size: guard it, or leave it out"
+    elif status is Status.BAD_ASSIGNMENT:
+        event, assignment = [(e.name, a) for e in program.events for a in e.assignments][culprit]
+        cause = f"the assignment {assignment} of event {event} gives {value:.17g}"
+        advice = "A species needs a whole number from 0 to 2^53: round it with floor()"
+    elif status is Status.ENDLESS_EVENTS:
+        cause = f"event {program.events[culprit].name} is still firing after {value:,.0f} events"
+        advice = "Events must not trigger each other for ever"
+    else:
+        cause = f"event {program.events[culprit].name} is triggered again before it has fired"
+        advice = "Give it a higher priority, or let it use the values at the time of firing"
+    return SimulationError(f"{cause} {where}. {advice}")
+
+
+def _state(failure: Failure, program: Program) -> str:
+    counts = [
+        (variable.name, failure.slots[slot])
+        for variable, slot in zip(program.variables, program.slot_of, strict=True)
+        if variable.kind is Kind.SPECIES
+    ]
+    if len(counts) > _SHOWN_SPECIES and failure.status is Status.BAD_LAW:
+        law = program.channels[failure.culprit].law
+        counts.sort(key=lambda count: count[0] not in law)
+    shown = [f"{name} = {count:.0f}" for name, count in counts[:_SHOWN_SPECIES]]
+    return ", ".join(shown + ["..."] * (len(counts) > _SHOWN_SPECIES)) or "no species"

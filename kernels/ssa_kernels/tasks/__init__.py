@@ -1,0 +1,1 @@
+"""What trajectories start from, are driven by and report."""
