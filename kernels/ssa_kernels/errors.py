@@ -1,5 +1,7 @@
 """What can go wrong, sorted by who can mend it. Every message is written for a user."""
 
+from collections.abc import Sequence
+
 
 class KernelsError(Exception):
     """The base of this package's errors."""
@@ -36,3 +38,12 @@ class DeviceError(ToolchainError):
         super().__init__(message)
         self.is_sticky = status in (700, 702, 710, *range(714, 720))
         """All later CUDA work in this process will fail too."""
+
+
+def listing(names: Sequence[str], shown: int = 6) -> str:
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(name[:80] for name in names[:shown]) + rest
+
+
+def circular(names: Sequence[str]) -> ModelError:
+    return ModelError(f"these are defined in terms of themselves: {listing(names)}")

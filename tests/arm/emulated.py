@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ssa_kernels.runtime.devices.cxx import COMMON_OPTIONS, INSTRUCTION_SETS, CxxToolchain
-from ssa_kernels.runtime.devices.device import Buffer, Device, Module, Stepper, Tally, Zeros
-from ssa_kernels.runtime.devices.workspace import TALLY
+from ssa_kernels.runtime.devices.device import TALLY, Buffer, Device, Module, Stepper, Zeros
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 
@@ -99,4 +98,4 @@ class _Stepper(Stepper):
     def advance(self, seconds):
         arguments, self._is_fresh = [self._context.address, self._is_fresh], 0
         self._library.device.execute(self._library.path, "advance", arguments, seconds)
-        return Tally._make(TALLY.unpack(self._tally.owner))
+        return TALLY.read(self._tally.owner)

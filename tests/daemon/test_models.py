@@ -165,7 +165,7 @@ def test_the_disk_cache_is_bounded_and_spares_other_files(start_daemon, tmp_path
 def test_an_upgrade_under_a_running_daemon_asks_for_a_restart(start_daemon, tmp_path):
     installed = shutil.copytree(Path(ssa_kernels.__file__).parent, tmp_path / "ssa_kernels")
     daemon = start_daemon(environment={"PYTHONPATH": tmp_path})
-    with (installed / "native" / "runtime/trajectory/trajectory.h").open("a") as header:
+    with (installed / "runtime/trajectory/trajectory.h").open("a") as header:
         header.write("// changed\n")
 
     with refused("FAILED_PRECONDITION", "toolchain", "restart"):

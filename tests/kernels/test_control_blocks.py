@@ -16,10 +16,10 @@ from ssa_kernels.control import (
     Measure,
     Objective,
     Search,
-    roster,
-    stages,
+    cells,
 )
 from ssa_kernels.readers import read_model
+from ssa_kernels.tasks import stages
 from tests.support.engine import backend_named
 from tests.support.experiments import MODEL
 
@@ -59,7 +59,7 @@ def test_blocks_and_parts_change_no_bit(backend, monkeypatch):
     whole = results()
     for sizes in ("_CPU_SIZES", "_GPU_SIZES"):
         monkeypatch.setattr(stages, sizes, stages._Sizes(40, 1, 4, 2**20))
-    monkeypatch.setattr(roster, "_CELLS_AT_ONCE", 3)
+    monkeypatch.setattr(cells, "_CELLS_AT_ONCE", 3)
     np.testing.assert_equal(results(), whole)
 
 

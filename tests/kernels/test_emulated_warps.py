@@ -10,7 +10,7 @@ import pytest
 
 from ssa_kernels import CpuBackend
 from ssa_kernels.runtime.devices.cxx import CxxToolchain
-from ssa_kernels.runtime.packing import NATIVE
+from ssa_kernels.runtime.packing import INCLUDE_ROOT
 from tests.support.digests import HARD_ON_WARPS, committed, digest
 from tests.support.engine import simulate
 
@@ -28,8 +28,8 @@ class EmulatingToolchain(CxxToolchain):
 
 @pytest.fixture(scope="module")
 def emulated(tmp_path_factory):
-    headers = shutil.copytree(NATIVE, tmp_path_factory.mktemp("emulated") / "native")
-    for header in headers.iterdir():
+    headers = shutil.copytree(INCLUDE_ROOT, tmp_path_factory.mktemp("emulated") / "native")
+    for header in [*headers.rglob("*.h"), *headers.rglob("*.cuh")]:
         ptx = r'asm\("(rcp|bfind|mov)\..*"\+[fr]"\((\w+)\)\)'
         header.write_text(re.sub(ptx, r"\2 = ptx_\1(\2)", header.read_text()))
     backend = CpuBackend(headers.parent)

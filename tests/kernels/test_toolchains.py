@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 
 from ssa_kernels import CpuBackend, Program, ToolchainError, lower
-from ssa_kernels.control import CONTROL_FUNCTIONS, CONTROL_TASK
+from ssa_kernels.control.engine import CONTROL_FUNCTIONS, RECOVERY_KERNEL
 from ssa_kernels.readers import read_model
 from ssa_kernels.runtime.devices.nvrtc import NvrtcToolchain
 from ssa_kernels.runtime.devices.toolchain import REDUCTIONS
+from ssa_kernels.tasks.filter import FILTER
+from ssa_kernels.tasks.plan import PLAN
 from tests.support.data import EXAMPLES, example
 from tests.support.digests import CASES
 
@@ -47,10 +49,15 @@ def test_shared_code_compiles_for_jetsons(nvrtc, source):
 
 
 @pytest.mark.parametrize("name", ["ccasr", "grouped events"])
-def test_experiments_compile_for_jetsons(nvrtc, name):
+@pytest.mark.parametrize("task", [FILTER, PLAN], ids=["filter", "plan"])
+def test_experiments_compile_for_jetsons(nvrtc, name, task):
     program = lower(read_model(MODELS[name]))
-    # Recovery from a collapse may spill: that is the price of a fifth block on a multiprocessor.
-    assert nvrtc.compile(nvrtc.source_of(program, CONTROL_TASK)).startswith(b"\x7fELF")
+    # A prior's draw may spill: that is the price of a fifth block on a multiprocessor.
+    assert nvrtc.compile(nvrtc.source_of(program, task.include)).startswith(b"\x7fELF")
+
+
+def test_recovery_compiles_for_jetsons(nvrtc):
+    assert_compiles_without_spills(nvrtc, nvrtc.with_driver(RECOVERY_KERNEL))
 
 
 def test_a_missing_compiler_says_what_to_install(tmp_path, monkeypatch):

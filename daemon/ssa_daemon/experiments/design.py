@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from ssa_daemon.devices import Device
 from ssa_daemon.errors import ConflictError
 from ssa_daemon.experiments.log import Definition
-from ssa_daemon.experiments.spec import Spec, read_spec
+from ssa_daemon.experiments.spec import differences, from_json, read_spec
 from ssa_daemon.models.child import Target
 from ssa_kernels import Program
-from ssa_kernels.control import CONTROL_FUNCTIONS, CONTROL_TASK, Controller, ControlSetup, Frame
+from ssa_kernels.control import Controller, ControlSetup, Frame
+from ssa_kernels.control.engine import CONTROL_FUNCTIONS, RECOVERY_KERNEL, tasks_of
 
 if TYPE_CHECKING:
     from ssa_daemon.core import Core
 
-_CONTROL = Target(CONTROL_TASK, (CONTROL_FUNCTIONS,))
 _PERIODS_A_CORE = 200_000
 """The simulated periods that one core gets through in the time of a step's launches on a GPU."""
 
@@ -27,10 +27,10 @@ class Design:
         self.definition = definition
         self._core = core
         self._model_digest = hashlib.sha256(model).digest()
-        spec = Spec.model_validate_json(definition.spec_json)
+        self.spec = spec = from_json(definition.spec_json)
         self.molecules_per_unit = spec.molecules_per_unit
-        self.spec = spec.for_engine()
-        self.program = core.models.program(model, spec.molecules_per_unit, _CONTROL)
+        self._target = Target(tasks_of(spec), (CONTROL_FUNCTIONS,), (RECOVERY_KERNEL,))
+        self.program = core.models.program(model, spec.molecules_per_unit, self._target)
         self.setup = ControlSetup(self.program, self.spec)
 
     def check_same(self, spec_text: str, model: bytes, seed: int | None) -> None:
@@ -40,10 +40,10 @@ class Design:
             other.append(f"the seed {self.definition.seed}")
         if spec_text:
             # Both are read with today's defaults, which need not be the stored ones.
-            if keys := read_spec(spec_text).differences(read_spec(self.definition.spec_text)):
+            if keys := differences(read_spec(spec_text), read_spec(self.definition.spec_text)):
                 other.append(f"another spec (in {', '.join(keys)})")
             elif hashlib.sha256(model).digest() != self._model_digest:
-                program = self._core.models.program(model, self.molecules_per_unit, _CONTROL)
+                program = self._core.models.program(model, self.molecules_per_unit, self._target)
                 if _meaning(program) != _meaning(self.program):
                     other.append("another model")
         if other:

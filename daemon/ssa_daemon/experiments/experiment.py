@@ -29,7 +29,7 @@ from ssa_daemon.experiments.records import encode_frame, encode_result
 from ssa_daemon.experiments.resident import Frozen, Resident
 from ssa_daemon.experiments.room import Room
 from ssa_daemon.experiments.snapshots import write_snapshot
-from ssa_daemon.experiments.spec import read_spec
+from ssa_daemon.experiments.spec import read_spec, to_json
 from ssa_daemon.memory import Pool
 from ssa_daemon.scheduling.job import Priority
 from ssa_kernels import NUMERICS_VERSION, Schedule
@@ -174,7 +174,7 @@ class Experiment:
             created_unix_seconds=time.time(),
             backend=device.name if device else None,
             spec_text=request.spec_text,
-            spec_json=read_spec(request.spec_text).model_dump_json(),
+            spec_json=to_json(read_spec(request.spec_text)),
         )
         design = Design(self._core, definition, request.model)
         with self.room.storing():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlite3
 
 from ssa_daemon.database import Migration
-from ssa_daemon.experiments.spec import Spec, read_spec
+from ssa_daemon.experiments.spec import from_json, read_spec
 from ssa_kernels.errors import RequestError
 
 DEFINITION_CHECKSUM = "checksum(id, name, seed, created_unix_seconds, spec_text, spec_json)"
@@ -28,9 +28,9 @@ def _vouch_for_definition(connection: sqlite3.Connection) -> None:
     """Version 1 has the spec twice, which shows damage from before it had a checksum."""
     texts = connection.execute("SELECT spec_text, spec_json FROM experiment").fetchone()
     try:
-        if not texts or read_spec(texts[0]).differences(Spec.model_validate_json(texts[1])):
+        if not texts or read_spec(texts[0]) != from_json(texts[1]):
             return
-    except (RequestError, ValueError, TypeError):
+    except (RequestError, ValueError, TypeError, AttributeError):
         return
     connection.execute(
         f"UPDATE experiment SET checksum = {DEFINITION_CHECKSUM}, model_checksum = checksum(model)"

@@ -30,11 +30,12 @@ DISK_FAILED = 5
 class Target(NamedTuple):
     """Which of a model's kernels to build, and the model-independent sources that it needs."""
 
-    task: str
+    tasks: tuple[str, ...]
     functions: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
 
 
-ENSEMBLES = Target(ENSEMBLE_TASK)
+ENSEMBLES = Target((ENSEMBLE_TASK,))
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,15 @@ def _compile(order: Order) -> bytes:
     if order.native_id != NATIVE_ID:
         raise ToolchainError("the daemon's software has changed on disk; restart the daemon")
     program = lower(read_model(order.content, order.molecules_per_unit))
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(2 * len(order.toolchains)) as pool:
         builds = []
         for toolchain in order.toolchains:
-            builds.append(pool.submit(toolchain.build, program, order.target.task))
-            builds += [pool.submit(toolchain.binary, each) for each in order.target.functions]
+            kernels = [
+                *(program.source + task for task in order.target.tasks),
+                *order.target.kernels,
+            ]
+            sources = [*map(toolchain.with_driver, kernels), *order.target.functions]
+            builds += [pool.submit(toolchain.binary, each) for each in sources]
         data = program.to_bytes()
     for build in builds:
         build.result()

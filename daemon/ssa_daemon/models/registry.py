@@ -235,7 +235,7 @@ class Registry:
         """Also returns whether it had to be compiled."""
         with self._decoding:
             program, toolchains = self._disk_cache.read(model_id), self._compiler.toolchains
-        if program and all(each.is_built(program, target.task) for each in toolchains):
+        if program and all(each.is_built(program, t) for each in toolchains for t in target.tasks):
             return program, False
         data = self._compiler.compile(content, molecules_per_unit, target, check)
         self._disk_cache.write(model_id, data)

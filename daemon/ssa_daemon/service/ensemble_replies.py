@@ -16,7 +16,7 @@ from ssa_daemon.service.ensemble_requests import stream_name
 from ssa_daemon.service.enums import BACKENDS
 from ssa_daemon.service.partial_summaries import PartialSummary
 from ssa_kernels import NUMERICS_VERSION, Summary
-from ssa_kernels.tasks.ensemble.request import Floats
+from ssa_kernels.runtime.packing import Floats
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import write_array
 

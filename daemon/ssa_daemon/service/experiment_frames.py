@@ -12,7 +12,7 @@ from ssa_daemon.limits import check_limit
 from ssa_kernels import Schedule
 from ssa_kernels.control import Frame
 from ssa_kernels.errors import RequestError
-from ssa_kernels.tasks.ensemble.request import Floats
+from ssa_kernels.runtime.packing import Floats
 from ssa_proto import experiments_pb2 as pb
 from ssa_proto.arrays import read_array, write_array
 

@@ -1,12 +1,7 @@
 """Closed-loop control: a particle filter for each cell, and model-predictive planning from it."""
 
-from ssa_kernels.control.controller import (
-    CONTROL_FUNCTIONS,
-    CONTROL_TASK,
-    CellInfo,
-    Controller,
-    Step,
-)
+from ssa_kernels.control.controller import CellInfo, Controller, Step
+from ssa_kernels.control.engine import CONTROL_FUNCTIONS, CONTROL_TASK
 from ssa_kernels.control.frames import (
     Decision,
     Estimate,
@@ -17,15 +12,8 @@ from ssa_kernels.control.frames import (
     Work,
 )
 from ssa_kernels.control.setup import ControlSetup
-from ssa_kernels.control.spec import (
-    ControlSpec,
-    Distribution,
-    Input,
-    Measure,
-    Objective,
-    Prior,
-    Search,
-)
+from ssa_kernels.control.spec import ControlSpec, Input, Objective, Search
+from ssa_kernels.tasks.filter.spec import Distribution, Measure, Prior
 
 __all__ = [
     "CONTROL_FUNCTIONS",

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssa_kernels.control.frames import Frame
-from ssa_kernels.control.spec import ControlSpec, Distribution, Input, Measure, Prior
+from ssa_kernels.control.spec import ControlSpec, Input
 from ssa_kernels.errors import LimitError, RequestError
-from ssa_kernels.tasks.ensemble.request import MAX_TIME, Floats, Schedule, check_schedule
+from ssa_kernels.runtime.packing import Floats
+from ssa_kernels.tasks.ensemble.request import MAX_TIME, Schedule, check_schedule
+from ssa_kernels.tasks.filter.spec import Distribution, Measure, Prior
 
 MAX_PARTICLES = 65_536
 MAX_HORIZON = 200
@@ -46,7 +48,7 @@ def _check_size(what: str, *values: float) -> None:
     )
 
 
-def _check_range(what: str, ends: tuple[float, float]) -> None:
+def _check_range(what: str, ends: tuple[float, ...]) -> None:
     require(-1e100 < ends[0] < ends[1] < 1e100, f"{what} must be finite, with the low end first")
 
 

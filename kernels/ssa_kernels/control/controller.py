@@ -9,23 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ssa_kernels.control import state as stored
+from ssa_kernels.control.cells import StepCells
 from ssa_kernels.control.checks import check_frame, require
-from ssa_kernels.control.clouds import CloudPool
 from ssa_kernels.control.commands import constant
+from ssa_kernels.control.engine import Engine
 from ssa_kernels.control.filtering import Filter
 from ssa_kernels.control.footprint import step_bytes
 from ssa_kernels.control.frames import FilterStatus, Frame, PlanStatus, StepResult, Work
 from ssa_kernels.control.planning import bare_decision, check_plan_memory, plan, stage_count
 from ssa_kernels.control.rollouts import Allowance, Rollouts
-from ssa_kernels.control.roster import Roster
 from ssa_kernels.control.setup import ControlSetup
-from ssa_kernels.control.stages import Effort, Engine, Script, ScriptRunner
 from ssa_kernels.control.times import check_times
+from ssa_kernels.runtime.packing import Floats
 from ssa_kernels.tasks.backend import Backend
-from ssa_kernels.tasks.ensemble.request import Floats
-
-CONTROL_TASK = '#include "tasks/filter/filter.h"\n'
-CONTROL_FUNCTIONS = '#include "tasks/filter/clouds.h"\n#include "tasks/plan/response.h"\n'
+from ssa_kernels.tasks.stages import Effort, Script, ScriptRunner
 
 
 class CellInfo(NamedTuple):
@@ -44,13 +41,7 @@ class Controller:
     def __init__(self, backend: Backend, setup: ControlSetup, seed: int, workers: int = 1) -> None:
         require(0 <= seed < 2**64, "the seed must lie from 0 to 2^64 - 1")
         self.seed = seed
-        self.engine = Engine(
-            setup,
-            backend.resident(setup.program, CONTROL_TASK),
-            backend.device.module(backend.toolchain.binary(CONTROL_FUNCTIONS)),
-            CloudPool(backend.device, setup.cloud_rows * setup.spec.particles),
-            workers,
-        )
+        self.engine = Engine(backend, setup, workers)
         shared = (name for name, each in setup.spec.inputs.items() if each.shared)
         self.state = stored.State({name: constant(setup.safe_values[name]) for name in shared})
 
@@ -122,8 +113,8 @@ class Step(ScriptRunner):
         self._controller = controller
         self._next_state = controller.state
         self.result: StepResult | None = None
-        roster = Roster(controller.engine.setup, controller.state, frame, controller.seed)
-        super().__init__(self._script_of(roster, frame, allowance, decided))
+        step_cells = StepCells(controller.engine.setup, controller.state, frame, controller.seed)
+        super().__init__(self._script_of(step_cells, frame, allowance, decided))
 
     def run(self) -> StepResult:
         """Does all of it on this thread."""
@@ -138,28 +129,28 @@ class Step(ScriptRunner):
 
     def _script_of(
         self,
-        roster: Roster,
+        step_cells: StepCells,
         frame: Frame,
         allowance: Allowance,
         decided: Mapping[str, Floats] | None,
     ) -> Script[None]:
         engine, effort = self._controller.engine, Effort()
         setup = engine.setup
-        yield from roster.enter()
-        filters = Filter(engine, effort, roster, frame)
+        yield from step_cells.enter()
+        filters = Filter(engine, effort, step_cells, frame)
         estimate = yield from filters.run()
         decision, work, plans = None, Work(0, False), None
         if frame.target is not None and decided:
             plans = np.stack([decided[name] for name in setup.levers], axis=1)
             decision = bare_decision(setup, plans, PlanStatus.COMPLETE)
         elif frame.target is not None:
-            rollouts = Rollouts(engine, effort, roster, frame, filters.clouds, allowance)
-            decision, work = yield from plan(rollouts, roster, frame)
+            rollouts = Rollouts(engine, effort, step_cells, frame, filters.clouds, allowance)
+            decision, work = yield from plan(rollouts, step_cells, frame)
             plans = np.stack(list(decision.plan.values()), axis=1)
         error = None
         if setup.tracked_row is not None:
-            error = roster.tracking_error(filters.described[:, setup.tracked_row, 0])
-        self._next_state = yield from roster.next_state(filters.clouds, estimate, plans)
+            error = step_cells.tracking_error(filters.described[:, setup.tracked_row, 0])
+        self._next_state = yield from step_cells.next_state(filters.clouds, estimate, plans)
         self.result = StepResult(
             estimate, decision, work, effort.events, effort.trajectories, error
         )

@@ -1,45 +1,36 @@
-"""A bootstrap particle filter for each cell of a step, and its ways back from a collapse."""
+"""The policy above the plain filter: it sets glitches aside, and recovers from a collapse."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from enum import IntEnum
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ssa_kernels.control.cells import StepCells
 from ssa_kernels.control.clouds import Cloud
+from ssa_kernels.control.engine import RECOVERY, Engine
 from ssa_kernels.control.frames import Estimate, FilterStatus, Frame
 from ssa_kernels.control.recovery import review
-from ssa_kernels.control.roster import Roster
-from ssa_kernels.control.stages import Effort, Engine, Script, Stage, in_turn, parts, side_by_side
 from ssa_kernels.errors import SimulationError
 from ssa_kernels.runtime.devices.device import Zeros
-from ssa_kernels.runtime.devices.workspace import Workspace
-from ssa_kernels.runtime.packing import Table, doubles, integers
+from ssa_kernels.runtime.slicing import spans
 from ssa_kernels.runtime.trajectory.failures import Failure, explain
+from ssa_kernels.tasks.filter import FILTER, RESAMPLED, filter_step
+from ssa_kernels.tasks.stages import Effort, Script, Stage, in_turn, side_by_side
 
 Indices = NDArray[np.int64]
 
-_FILTER, _SCATTER = 0, 1
-"""`Mode` in filter.h."""
+_COLLAPSE = RECOVERY.constant("COLLAPSE")
 _FIRST_STAGE, _SECOND_STAGE, _SCATTER_STAGE = 0, 1, 2
 
 
-class _Verdict(IntEnum):
-    """As in clouds.h."""
-
-    WEIGHED = 0
-    COLLAPSED = 1
-    ALL_FAILED = 2
-
-
 class Filter:
-    def __init__(self, engine: Engine, effort: Effort, roster: Roster, frame: Frame) -> None:
+    def __init__(self, engine: Engine, effort: Effort, step_cells: StepCells, frame: Frame) -> None:
         self._engine = engine
         self._effort = effort
-        self._roster = roster
+        self._step_cells = step_cells
         self._frame = frame
         setup, count = engine.setup, len(frame.cells)
         missing = np.full(count, np.nan)
@@ -54,22 +45,23 @@ class Filter:
         self.described = np.zeros((count, setup.cloud_rows, 2 + len(setup.spec.quantiles)))
         """[cell, row of the cloud, mean and sd and quantiles]"""
         self._addresses = np.zeros(count, np.int64)
-        self._outcomes = np.zeros((count, 3))
-        self._verdicts = self._outcomes[:, 0]
-        self._failure: Failure | None = None
+        self._outcomes = np.zeros(count, RESAMPLED)
+        self._misfits = self._outcomes["least_misfit"]
+        """Infinite where every particle failed."""
 
     def run(self) -> Script[Estimate]:
-        cells, setup = self._roster.cells, self._engine.setup
+        cells, setup = self._step_cells.cells, self._engine.setup
         everyone = np.arange(len(cells))
-        yield from in_turn(self._take_clouds, len(cells), self._roster.cells_at_once)
+        yield from in_turn(self._take_clouds, len(cells), self._step_cells.cells_at_once)
         yield from self._weigh(everyone, None, _FIRST_STAGE, self._is_read)
-        failed = np.flatnonzero(self._verdicts == _Verdict.ALL_FAILED)
+        failed = np.flatnonzero(np.isinf(self._misfits))
         for index in failed.tolist():
             cells[index] = cells[index]._replace(cloud=None, doubts=())
         yield from self._weigh(failed, [None] * len(cells), _SECOND_STAGE, self._is_read)
 
-        _, increments, effective_sizes = self._outcomes.T.copy()
-        collapsed = np.flatnonzero(self._verdicts == _Verdict.COLLAPSED)
+        first = self._outcomes.copy()
+        increments, effective_sizes = first["log_likelihood"], first["effective_size"]
+        collapsed = np.flatnonzero(self._misfits > _COLLAPSE)
         set_aside = np.array([cell.readings_set_aside for cell in cells], np.int64)
         if collapsed.size:
             yield from self._find_unexplained(collapsed)
@@ -82,7 +74,7 @@ class Filter:
         status = np.full(len(cells), FilterStatus.TRACKING, np.int64)
         status[collapsed] = FilterStatus.COLLAPSED
         status[recovered] = FilterStatus.RECOVERED
-        status[[*failed.tolist(), *self._roster.restarted]] = FilterStatus.RESTARTED
+        status[[*failed.tolist(), *self._step_cells.restarted]] = FilterStatus.RESTARTED
         described = self.described[:, setup.estimate_rows]
         return Estimate(
             setup.estimate_names,
@@ -109,8 +101,9 @@ class Filter:
             signals = self._addresses[cells] + 8 * particles * len(setup.columns)
             given = signals, len(cells), particles, setup.measure_table, measures
             found = Zeros((len(cells), measures), np.int64)
-            (is_far,) = engine.call(
-                "find_unexplained", len(cells) * measures, *given, self._readings[cells], found
+            arguments = *given, self._readings[cells], found
+            (is_far,) = engine.recovery.module.call(
+                "find_unexplained", len(cells) * measures, arguments
             )
             is_any_far = is_far.any(axis=1, keepdims=True)
             self._is_unexplained[cells] = np.where(is_any_far, is_far, self._is_read[cells])
@@ -122,14 +115,14 @@ class Filter:
         is_used = self._is_read & ~self._is_unexplained
         others = collapsed[is_used[collapsed].any(axis=1)]
         yield from self._weigh(others, self.clouds, _SECOND_STAGE, is_used)
-        increments[others] = self._outcomes[others, 1]
-        unweighed = self._verdicts == _Verdict.COLLAPSED
+        increments[others] = self._outcomes["log_likelihood"][others]
+        unweighed = self._misfits > _COLLAPSE
         increments[unweighed] = 0.0
         self._is_unexplained[unweighed] = self._is_read[unweighed]
 
     def _recover(self) -> Script[list[int]]:
         """Updates the cells' doubts, and moves clouds to the readings that are now believed."""
-        cells, setup = self._roster.cells, self._engine.setup
+        cells, setup = self._step_cells.cells, self._engine.setup
         measures = list(setup.spec.measures.values())
         is_troubled = np.logical_or.reduce(self._is_unexplained, axis=1).tolist()
         troubled = [index for index, cell in enumerate(cells) if cell.doubts or is_troubled[index]]
@@ -149,7 +142,7 @@ class Filter:
                 if believed:
                     lost.setdefault(believed, []).append(index)
 
-        yield from in_turn(review_cells, len(troubled), self._roster.cells_at_once)
+        yield from in_turn(review_cells, len(troubled), self._step_cells.cells_at_once)
         recovered: list[int] = []
         for believed, indices in lost.items():
             is_used = self._is_read & ~self._is_unexplained
@@ -157,7 +150,7 @@ class Filter:
             chosen, channels = np.array(indices), setup.channels_changing(believed)
             yield from self._weigh(chosen, self.clouds, _SCATTER_STAGE, is_used, channels)
             yield from self._describe(chosen)
-            for index in chosen[self._verdicts[chosen] == _Verdict.WEIGHED].tolist():
+            for index in chosen[self._misfits[chosen] <= _COLLAPSE].tolist():
                 doubts = tuple(each for each in cells[index].doubts if each[0] not in believed)
                 cells[index] = cells[index]._replace(doubts=doubts)
                 recovered.append(index)
@@ -171,45 +164,29 @@ class Filter:
         is_used: NDArray[np.bool_],
         channels: Sequence[int] = (),
     ) -> Script[None]:
-        """`sources` and `is_used` cover all the step's cells. See `Roster.task_fields`."""
+        """`sources` and `is_used` cover all the step's cells. See `StepCells.task_fields`."""
         engine, setup = self._engine, self._engine.setup
-        is_scatter = number == _SCATTER_STAGE
-        for block in parts(len(chosen), engine.block_cells):
+        header, resident, gate, fields = FILTER, engine.filter, math.inf, {}
+        if number == _SCATTER_STAGE:
+            header, resident, fields = RECOVERY, engine.recovery, {"measured_channels": channels}
+        if header is RECOVERY or not self._tolerates_outliers:
+            gate = _COLLAPSE
+        for block in spans(len(chosen), engine.block_cells):
             cells = chosen[block]
-            fields: dict[str, float | Table] = {
-                "mode": _SCATTER if is_scatter else _FILTER,
-                "stage": number,
-                "times": doubles([self._frame.time]),
-                "readings": doubles(np.where(is_used[cells], self._readings[cells], np.nan)),
-                "measured_channels": integers(channels),
-                **(yield from self._roster.task_fields(cells.tolist(), sources)),
-            }
-            stage = Stage(
-                engine, self._effort, len(cells), setup.spec.particles, 2 + setup.cloud_rows, fields
+            task = header.struct("Task").pack(
+                stage=number,
+                times=[self._frame.time],
+                readings=np.where(is_used[cells], self._readings[cells], np.nan),
+                **setup.weighing_fields,
+                **fields,
+                **(yield from self._step_cells.task_fields(cells.tolist(), sources)),
             )
-            tolerates_outliers = self._tolerates_outliers and not is_scatter
-            yield from stage.run(partial(self._resample, cells, tolerates_outliers))
-            self._failure = stage.failure
-            if number != _FIRST_STAGE and (self._verdicts[cells] == _Verdict.ALL_FAILED).any():
-                raise self._hopeless()
-
-    def _resample(
-        self, block: Indices, tolerates_outliers: bool, workspace: Workspace, part: range
-    ) -> None:
-        cells, setup = block[part.start : part.stop], self._engine.setup
-        (self._outcomes[cells],) = self._engine.call(
-            "resample",
-            len(cells),
-            workspace.results,
-            workspace.stride,
-            len(cells),
-            setup.spec.particles,
-            setup.cloud_rows,
-            self._roster.keys[cells],
-            self._addresses[cells],
-            int(tolerates_outliers),
-            Zeros((len(cells), 3), np.float64),
-        )
+            sizes = len(cells), setup.spec.particles, 2 + setup.cloud_rows
+            stage = Stage(engine, self._effort, resident, task, *sizes)
+            into = self._step_cells.keys[cells], self._addresses[cells]
+            self._outcomes[cells] = yield from filter_step(stage, *into, gate)
+            if number != _FIRST_STAGE and np.isinf(self._misfits[cells]).any():
+                raise self._hopeless(stage.failure)
 
     def _describe(self, chosen: Indices) -> Script[None]:
         engine, setup = self._engine, self._engine.setup
@@ -221,15 +198,15 @@ class Filter:
             addresses = self._addresses[cells] + 8 * particles * rows
             self.described[cells, rows] = engine.describe(addresses, particles)
 
-        size = max(1, engine.piece_values // particles)
+        size = max(1, engine.sizes.piece_values // particles)
         yield from side_by_side(describe, len(chosen) * setup.cloud_rows, size)
 
-    def _hopeless(self) -> Exception:
+    def _hopeless(self, failure: Failure | None) -> Exception:
         setup = self._engine.setup
-        if self._failure is None:
+        if failure is None:
             return SimulationError(
                 "a measure's expression is not finite for any particle of the priors"
             )
         return explain(
-            self._failure, setup.program, (), "every particle of the priors", setup.spec.max_events
+            failure, setup.program, (), "every particle of the priors", setup.spec.max_events
         )

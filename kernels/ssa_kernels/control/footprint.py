@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ssa_kernels.control.commands import still_acting
+from ssa_kernels.control.engine import Engine
 from ssa_kernels.control.frames import Frame
 from ssa_kernels.control.spec import PROBES
-from ssa_kernels.control.stages import Engine
 from ssa_kernels.control.state import State
 from ssa_kernels.tasks.ensemble.request import Schedule
 
@@ -28,8 +28,10 @@ def step_bytes(engine: Engine, state: State, frame: Frame) -> int:
     spec, block = setup.spec, min(cells, engine.block_cells)
     described = 2 + len(spec.quantiles)
     values = cells * (2 * setup.cloud_rows * described + 4 * len(spec.measures))
-    stages = [engine.stage_bytes(block, spec.particles, 2 + setup.cloud_rows)]
-    stages.append(engine.stage_bytes(cells * setup.cloud_rows, spec.particles, 1))  # describing
+    stages = [engine.stage_bytes(engine.filter, block, spec.particles, 2 + setup.cloud_rows)]
+    stages.append(
+        engine.stage_bytes(engine.filter, cells * setup.cloud_rows, spec.particles, 1)
+    )  # describing
     if frame.target is not None:
         search, horizon = spec.search, setup.horizon
         size = horizon * len(setup.levers)
@@ -38,11 +40,13 @@ def step_bytes(engine: Engine, state: State, frame: Frame) -> int:
         values += cells * (_PLAN_COPIES * size + 2 * horizon * described + _SCORE_COPIES * count)
         values += groups * count * size * (3 if given else 1)
         length = max(4 * search.trajectories, search.forecast_trajectories)
-        stages.append(engine.stage_bytes(block * count, length, 1))
-        stages.append(2 * engine.stage_bytes(block, search.forecast_trajectories, 1 + horizon))
+        stages.append(engine.stage_bytes(engine.plan, block * count, length, 1))
+        stages.append(
+            2 * engine.stage_bytes(engine.plan, block, search.forecast_trajectories, 1 + horizon)
+        )
         if search.racing and not given:
             probes = 8 * block * PROBES * (size + 2)
-            stages.append(probes + engine.stage_bytes(block, PROBES, 1 + horizon))
+            stages.append(probes + engine.stage_bytes(engine.plan, block, PROBES, 1 + horizon))
     objects = (
         cells * (_CELL_BYTES + _DOUBT_BYTES * len(spec.measures))
         + _COMMAND_BYTES * _command_count(engine, state, frame)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ssa_kernels.tasks.ensemble.request import Floats, Schedule
+from ssa_kernels.runtime.packing import Floats
+from ssa_kernels.tasks.ensemble.request import Schedule
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ssa_kernels.control.cells import StepCells
 from ssa_kernels.control.checks import MAX_PLAN_VALUES, allows, check_count
 from ssa_kernels.control.frames import Decision, Frame, PlanStatus, Work
 from ssa_kernels.control.rollouts import (
@@ -16,13 +17,12 @@ from ssa_kernels.control.rollouts import (
     Rollouts,
     mean_and_error,
 )
-from ssa_kernels.control.roster import Roster
-from ssa_kernels.control.search import LeverSearch, heat_sizes
+from ssa_kernels.control.search import LeverSearch, rung_sizes
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.spec import PROBES
-from ssa_kernels.control.stages import Script, in_turn
 from ssa_kernels.control.wishes import idle_periods, pooled
-from ssa_kernels.tasks.ensemble.request import Floats
+from ssa_kernels.runtime.packing import Floats
+from ssa_kernels.tasks.stages import Script, in_turn
 
 
 def _lever_sets(setup: ControlSetup) -> dict[bool, list[int]]:
@@ -44,7 +44,7 @@ def stage_count(setup: ControlSetup, frame: Frame) -> int:
     if frame.plans:
         return 1
     search = setup.spec.search
-    per_round = search.racing + len(heat_sizes(search.plans, racing=search.racing))
+    per_round = search.racing + len(rung_sizes(search.plans, racing=search.racing))
     return (search.racing + per_round * _rounds(setup)) * len(_lever_sets(setup))
 
 
@@ -69,7 +69,7 @@ def bare_decision(setup: ControlSetup, plans: Floats, status: PlanStatus) -> Dec
     )
 
 
-def plan(rollouts: Rollouts, roster: Roster, frame: Frame) -> Script[tuple[Decision, Work]]:
+def plan(rollouts: Rollouts, step_cells: StepCells, frame: Frame) -> Script[tuple[Decision, Work]]:
     setup = rollouts.engine.setup
     scores = None
     yield from rollouts.prepare()
@@ -77,8 +77,8 @@ def plan(rollouts: Rollouts, roster: Roster, frame: Frame) -> Script[tuple[Decis
         if frame.plans:
             scores = yield from _score(rollouts, frame)
         else:
-            yield from _search(rollouts, roster)
-    yield from _make_safe(rollouts, roster, is_given=bool(frame.plans))
+            yield from _search(rollouts, step_cells)
+    yield from _make_safe(rollouts, step_cells, is_given=bool(frame.plans))
     if not rollouts.stages:
         return bare_decision(setup, rollouts.plans, PlanStatus.FALLBACK), Work(0, False)
 
@@ -99,7 +99,7 @@ def plan(rollouts: Rollouts, roster: Roster, frame: Frame) -> Script[tuple[Decis
     return decision, Work(rollouts.stages, forecast is not None)
 
 
-def _make_safe(rollouts: Rollouts, roster: Roster, *, is_given: bool) -> Script[None]:
+def _make_safe(rollouts: Rollouts, step_cells: StepCells, *, is_given: bool) -> Script[None]:
     """Falls back where no plan was scored, and rests the inputs that can serve no wish."""
     setup = rollouts.engine.setup
     is_failing = rollouts.is_failing | (not rollouts.stages)
@@ -110,21 +110,23 @@ def _make_safe(rollouts: Rollouts, roster: Roster, *, is_given: bool) -> Script[
         is_idle &= falls_back
 
     def fall_back(part: slice) -> None:
-        rest = roster.remaining_plans(part, then_safe=True)
+        rest = step_cells.remaining_plans(part, then_safe=True)
         for index, lever in enumerate(setup.levers.values()):
             # A plan from an older log may hold a default that the spec does not allow.
             rest[:, index][~allows(lever, rest[:, index])] = setup.safe_levers[index]
         np.copyto(rollouts.plans[part], rest, where=falls_back[part])
 
-    yield from in_turn(fall_back, rollouts.cells * int(falls_back.any()), roster.cells_at_once)
+    yield from in_turn(fall_back, rollouts.cells * int(falls_back.any()), step_cells.cells_at_once)
     np.copyto(rollouts.plans, setup.safe_levers, where=is_idle)
 
 
-def _search(rollouts: Rollouts, roster: Roster) -> Script[None]:
+def _search(rollouts: Rollouts, step_cells: StepCells) -> Script[None]:
     setup = rollouts.engine.setup
     searches = [
         LeverSearch(
-            rollouts, varied, np.array([roster.shared_key], np.uint64) if shared else roster.keys
+            rollouts,
+            varied,
+            np.array([step_cells.shared_key], np.uint64) if shared else step_cells.keys,
         )
         for shared, varied in _lever_sets(setup).items()
     ]
@@ -139,7 +141,7 @@ def _snap_to_allowed(setup: ControlSetup, plans: Floats) -> None:
     for index, lever in enumerate(setup.levers.values()):
         values = plans[:, index]
         if lever.range:
-            values[:] = np.clip(values, *lever.range)
+            values[:] = np.clip(values, lever.range[0], lever.range[1])
         else:
             values[~np.isin(values, lever.choices)] = lever.choices[0]
 
@@ -152,7 +154,7 @@ def _score(rollouts: Rollouts, frame: Frame) -> Script[tuple[Floats, Floats]]:
     groups, count = plans.shape[:2]
     length = max(setup.spec.search.trajectories, setup.spec.search.forecast_trajectories)
     rollouts.check_allowance(count * length)
-    buffer = rollouts.engine.resident.device.upload(plans.tobytes())
+    buffer = rollouts.engine.device.upload(plans.tobytes())
     candidates = Candidates.held_in(
         buffer, (groups, count, plans[0, 0].size), range(len(setup.levers))
     )

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 
 from ssa_kernels.control.frames import FilterStatus
-from ssa_kernels.control.spec import Measure
 from ssa_kernels.control.state import Cell
+from ssa_kernels.tasks.filter.spec import Measure
 
 Doubts = tuple[tuple[int, float, float], ...]
 """As `Cell.doubts`."""

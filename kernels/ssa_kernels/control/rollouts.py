@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,18 +12,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ssa_kernels.control.cells import StepCells
 from ssa_kernels.control.clouds import Cloud
+from ssa_kernels.control.engine import Engine
 from ssa_kernels.control.frames import Frame, Work
-from ssa_kernels.control.roster import Roster
-from ssa_kernels.control.stages import PAUSE, Effort, Engine, Script, Stage, in_turn, parts
 from ssa_kernels.control.wishes import Flags, voters
 from ssa_kernels.runtime.devices.device import Buffer, Zeros
 from ssa_kernels.runtime.devices.workspace import Workspace
-from ssa_kernels.runtime.packing import Table, doubles, integers
-from ssa_kernels.tasks.ensemble.request import Floats
+from ssa_kernels.runtime.packing import Fields, Floats
+from ssa_kernels.runtime.slicing import spans
+from ssa_kernels.tasks.plan import MOVE, PLAN
+from ssa_kernels.tasks.stages import PAUSE, Effort, Script, Stage, in_turn
 
-_PLAN = 2
-"""`Mode` in filter.h."""
 _FORECAST_STAGE, _FIRST_STAGE = 3, 4
 _CAUTION = 1.2
 _NUDGE = 0.05
@@ -64,7 +64,7 @@ class Rollouts:
         self,
         engine: Engine,
         effort: Effort,
-        roster: Roster,
+        step_cells: StepCells,
         frame: Frame,
         clouds: Sequence[Cloud],
         allowance: Allowance,
@@ -78,7 +78,7 @@ class Rollouts:
         self._effort = effort
         self._allowance = allowance
         self._nudge = 0.0 if frame.plans else _NUDGE  # costs that are reported never have it
-        self._roster = roster
+        self._step_cells = step_cells
         self._clouds = clouds
         self.plans = np.empty((self.cells, len(setup.levers), setup.horizon))
         """[cell, lever, horizon]: the best so far."""
@@ -91,30 +91,32 @@ class Rollouts:
         self.is_failing = np.zeros(self.cells, bool)
         """The cells whose costs could rank no plan in the latest stage."""
         moves = [
-            (frame.time + period * setup.period + lever.delay, index, period)
+            MOVE.row(
+                time=frame.time + period * setup.period + lever.delay, lever=index, period=period
+            )
             for index, lever in enumerate(setup.levers.values())
             for period in range(setup.acting_periods(lever))
         ]
-        self._fields: dict[str, float | Table] = {
-            "mode": _PLAN,
-            "times": doubles(frame.time + setup.period * np.arange(1, setup.horizon + 1)),
-            "moves": doubles([*sorted(moves), (math.inf, 0, 0)]),
+        self._fields: Fields = {
+            **setup.plan_fields,
+            "times": frame.time + setup.period * np.arange(1, setup.horizon + 1),
+            "moves": np.array([*sorted(moves), MOVE.row(time=math.inf)], MOVE.dtype),
         }
-        self._blocks: list[tuple[slice, dict[str, Table]]] = []
+        self._blocks: list[tuple[slice, Fields]] = []
 
     def prepare(self) -> Script[None]:
-        roster = self._roster
+        step_cells = self._step_cells
 
         def recall(part: slice) -> None:
-            self.plans[part] = roster.remaining_plans(part, then_safe=False)
-            self.previous[part] = roster.latest_values(part)
+            self.plans[part] = step_cells.remaining_plans(part, then_safe=False)
+            self.previous[part] = step_cells.latest_values(part)
 
-        yield from in_turn(recall, self.cells, roster.cells_at_once)
-        for block in parts(self.cells, self.engine.block_cells):
+        yield from in_turn(recall, self.cells, step_cells.cells_at_once)
+        for block in spans(self.cells, self.engine.block_cells):
             cells = range(block.start, block.stop)
-            tables = yield from roster.task_fields(cells, self._clouds, planning=True)
-            tables["previous"] = doubles(self.previous[block])
-            tables["targets"] = doubles(np.stack([self.targets[block], self.weights[block]], 2))
+            tables = yield from step_cells.task_fields(cells, self._clouds, planning=True)
+            tables["previous"] = self.previous[block]
+            tables["targets"] = np.stack([self.targets[block], self.weights[block]], 2)
             self._blocks.append((block, tables))
             if block.stop < self.cells:
                 yield PAUSE
@@ -219,7 +221,7 @@ class Rollouts:
         began = time.monotonic()
         for block, tables in self._blocks:
             address = candidates.address(block)
-            fields: dict[str, float | Table] = {
+            fields: Fields = {
                 "stage": self.stage_number,
                 "candidates": address,
                 "candidate_stride": len(candidates.varied) * engine.setup.horizon,
@@ -243,19 +245,21 @@ class Rollouts:
         entrants: NDArray[np.int64],
         length: int,
         rows: int,
-        more: Mapping[str, float | Table],
+        more: Fields,
     ) -> Stage:
         entrants = np.broadcast_to(entrants, (self.cells, entrants.shape[1]))[block]
-        fields: dict[str, float | Table] = {
+        fields: Fields = {
             **self._fields,
-            "levers": doubles(self.engine.setup.lever_rows(varied)),
-            "incumbents": doubles(self.plans[block]),
-            "entrants": integers(entrants),
+            "levers": self.engine.setup.lever_rows(varied),
+            "incumbents": self.plans[block],
+            "entrants": entrants,
             "entrants_per_cell": entrants.shape[1],
             **more,
         }
-        until = self._allowance.until
-        return Stage(self.engine, self._effort, entrants.size, length, rows, fields, until)
+        task, sizes = PLAN.struct("Task").pack(**fields), (entrants.size, length, rows)
+        return Stage(
+            self.engine, self._effort, self.engine.plan, task, *sizes, self._allowance.until
+        )
 
     def _sum_costs(self, workspace: Workspace, scenarios: int, length: int) -> Floats:
         sums = Zeros((scenarios, 2), np.float64)

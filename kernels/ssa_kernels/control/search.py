@@ -2,8 +2,9 @@
 
 A round has two parts. Probes, which are random variations of the best plan, show how the mean
 signal answers each lever, and descending that linear model gives a leader. Then the leader races
-edits of itself and of the best plan so far. The race sees the true costs, noise and all, so it
-overrules the linear model where that misleads.
+edits of itself and of the best plan so far, by successive halving: each *rung* of the race has half
+the plans and twice the trajectories. The race sees the true costs, noise and all, so it overrules
+the linear model where that misleads.
 """
 
 from __future__ import annotations
@@ -15,24 +16,23 @@ from numpy.typing import NDArray
 
 from ssa_kernels.control.rollouts import Candidates, Rollouts, mean_and_error
 from ssa_kernels.control.spec import PROBES
-from ssa_kernels.control.stages import Script, side_by_side
 from ssa_kernels.control.wishes import pooled
 from ssa_kernels.runtime.devices.device import Buffer, Zeros
 from ssa_kernels.runtime.devices.workspace import Workspace
-from ssa_kernels.runtime.packing import Layout, doubles
-from ssa_kernels.tasks.ensemble.request import Floats
+from ssa_kernels.runtime.packing import Floats
+from ssa_kernels.tasks.plan import SPACE
+from ssa_kernels.tasks.stages import Script, side_by_side
 
-_SPACE = Layout("tasks/plan/candidates.h", "Space")
 _QUICK_PROBES = 48
-_HEATS = 3
+_RUNGS = 3
 _PERCENT_VARIED = (50, 30, 20)
 """Of a probe's values, in each round. Less is noisier, but stays closer to linear."""
 _UPSET = 1.0
 """By how many standard errors a plan must beat the leader."""
 
 
-def heat_sizes(plans: int, *, racing: bool) -> list[int]:
-    return [plans >> heat for heat in range(_HEATS if racing else 1) if plans >> heat >= 2]
+def rung_sizes(plans: int, *, racing: bool) -> list[int]:
+    return [plans >> rung for rung in range(_RUNGS if racing else 1) if plans >> rung >= 2]
 
 
 class LeverSearch:
@@ -47,12 +47,10 @@ class LeverSearch:
         self._size = len(varied) * self._horizon
         rows = engine.setup.lever_rows(varied)
         choices = [choice for lever in engine.setup.levers.values() for choice in lever.choices]
-        packed = _SPACE.pack(
-            levers=doubles([rows[i] for i in varied]),
-            choices=doubles(choices),
-            horizon=self._horizon,
+        levers = [rows[index] for index in varied]
+        self._space = engine.device.place(
+            SPACE.pack(levers=levers, choices=choices, horizon=self._horizon)
         )
-        self._space = engine.resident.device.place(_SPACE, packed)
         self._correlations = np.zeros((self._groups, self._size, 2))
         self._rounds = 0
         self._is_shared = bool(engine.setup.is_shared[varied[0]])
@@ -77,7 +75,7 @@ class LeverSearch:
         return pooled(values, self._voters) if self._is_shared else values
 
     def _allocate(self, plans: int) -> Buffer:
-        return self._engine.resident.device.allocate(8 * plans * self._size)
+        return self._engine.device.allocate(8 * plans * self._size)
 
     def _propose(self, plans: Floats, tries: int) -> Script[Floats]:
         self._rollouts.check_allowance(tries)
@@ -162,16 +160,16 @@ class LeverSearch:
         entrants = np.broadcast_to(np.arange(search.plans), (groups, search.plans))
         sums = means = np.empty(0)
         tried, rows = 0, np.arange(groups)
-        for heat, count in enumerate(heat_sizes(search.plans, racing=search.racing)):
-            length = search.trajectories << heat
-            if heat:
+        for rung, count in enumerate(rung_sizes(search.plans, racing=search.racing)):
+            length = search.trajectories << rung
+            if rung:
                 rollouts.check_allowance(count * length)
                 means[:, 0] = -np.inf  # the leader runs to the end
                 kept = means.argsort(axis=1, kind="stable")[:, :count]
                 entrants = np.take_along_axis(entrants, kept, axis=1)
                 sums = np.take_along_axis(sums, kept[..., None], axis=1)
             fresh = yield from rollouts.costs(field, entrants, length)
-            sums = sums + fresh if heat else fresh
+            sums = sums + fresh if rung else fresh
             tried += length
             self._voters = rollouts.judge(np.isinf(sums[..., 0]), is_shared=self._is_shared)
             means = self._of_groups(sums[..., 0] / tried)

@@ -1,4 +1,4 @@
-"""An experiment's spec, checked against its model and packed for `filter.h`."""
+"""An experiment's spec, checked against its model, with what follows from the two."""
 
 from __future__ import annotations
 
@@ -8,20 +8,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from ssa_kernels.control.checks import MAX_CLOUD_VALUES, allows, check_count, check_spec, require
-from ssa_kernels.control.spec import ControlSpec, Distribution, Input, Prior
-from ssa_kernels.model.network import Kind
-from ssa_kernels.runtime.names import input_variable, settable_variable
+from ssa_kernels.control.spec import ControlSpec, Input
+from ssa_kernels.runtime.names import input_variable
 from ssa_kernels.runtime.outputs import Outputs
-from ssa_kernels.runtime.packing import Table, doubles, integers
+from ssa_kernels.runtime.packing import Row
 from ssa_kernels.runtime.program import Program
-from ssa_kernels.tasks.ensemble.request import check_values
+from ssa_kernels.tasks.filter import StateSpaceModel
+from ssa_kernels.tasks.plan import LEVER
 
-_SPARE_SLOTS = 8
 _LONGEST_PAUSE, _PAUSE_PERIODS, _PAUSE_WITHOUT_PERIOD = 1e6, 1e4, 1e7
 """Over 11 days even in seconds, and well short of the Unix time in seconds or minutes."""
 
 
-class ControlSetup:
+class ControlSetup(StateSpaceModel):
     def __init__(self, program: Program, spec: ControlSpec) -> None:
         check_spec(spec)
         self.program = program
@@ -54,16 +53,12 @@ class ControlSetup:
             if not allows(self.levers[name], np.array(self.safe_values[name]))
         )
 
-        for name in spec.priors:
-            settable_variable(program, name)
-        self.columns = tuple(dict.fromkeys([*program.state_names, *spec.priors]))
-        """What a particle holds. Its signals follow these in a cloud's rows."""
         expressions = {name: measure.expression for name, measure in spec.measures.items()}
         tracked = (
             [expressions.get(spec.objective.track, spec.objective.track)] if spec.objective else []
         )
-        signals = tuple(dict.fromkeys([*expressions.values(), *tracked]))
-        self.cloud_rows = len(self.columns) + len(signals)
+        super().__init__(program, spec.particles, spec.priors, spec.measures, tracked)
+        signals = self.signals
         check_count(
             "particles times their values", spec.particles * self.cloud_rows, 1, MAX_CLOUD_VALUES
         )
@@ -74,24 +69,7 @@ class ControlSetup:
         self.estimate_names = tuple(rows)
         self.estimate_rows = list(rows.values())
         self.measured_rows = [len(self.columns) + signals.index(e) for e in expressions.values()]
-        self.measure_table = np.array(self._measure_rows(signals), np.float64)
-        """As `Measure` in likelihood.h."""
-
-        outputs = Outputs(program, signals)
-        self.slot_count = outputs.slot_count + _SPARE_SLOTS
-        slots = [program.slot_of[program.index_of[name]] for name in self.columns]
-        column_of = np.full(len(program.variables), -1)
-        column_of[slots] = range(len(slots))
-        self.task_fields: dict[str, float | Table] = {
-            **outputs.tables,
-            "particles": spec.particles,
-            "column_of": integers(column_of),
-            "column_slots": integers(slots),
-            "first_spare_slot": outputs.slot_count,
-            "priors": doubles(
-                [self._prior_row(name, spec.priors.get(name)) for name in self.columns]
-            ),
-            "measures": doubles(self.measure_table),
+        self.plan_fields = self.task_fields | {
             "tracked": signals.index(tracked[0]) if tracked else 0,
             "band": self.band,
             "has_penalties": any(e.dose_penalty or e.switch_penalty for e in self.levers.values()),
@@ -106,26 +84,23 @@ class ControlSetup:
         """How many of a plan's periods begin before its horizon ends."""
         return max(1, self.horizon - math.floor(lever.delay / self.period))
 
-    def lever_rows(self, varied: Sequence[int]) -> list[tuple[float, ...]]:
-        """As `Lever` in plans.h."""
-        rows: list[tuple[float, ...]] = []
-        first_choice = 0
+    def lever_rows(self, varied: Sequence[int]) -> list[Row]:
+        rows: list[Row] = []
         for index, (name, lever) in enumerate(self.levers.items()):
-            periods = self.acting_periods(lever)
-            rows.append(
-                (
-                    self.input_slots[name],
-                    varied.index(index) if index in varied else -1,
-                    periods,
-                    self.horizon - periods,
-                    first_choice,
-                    len(lever.choices),
-                    *(lever.range or (min(lever.choices), max(lever.choices))),
-                    lever.dose_penalty,
-                    lever.switch_penalty,
-                )
+            low, high = lever.range or (min(lever.choices), max(lever.choices))
+            row = LEVER.row(
+                slot=self.input_slots[name],
+                place=varied.index(index) if index in varied else -1,
+                periods=self.acting_periods(lever),
+                first_lag=self.horizon - self.acting_periods(lever),
+                first_choice=sum(each.choices for each in rows),
+                choices=len(lever.choices),
+                low=low,
+                high=high,
+                dose_penalty=lever.dose_penalty,
+                switch_penalty=lever.switch_penalty,
             )
-            first_choice += len(lever.choices)
+            rows.append(row)
         return rows
 
     def _safe_value(self, name: str, lever: Input) -> float:
@@ -140,24 +115,3 @@ class ControlSetup:
                 return float(min(max(value, lever.range[0]), lever.range[1]))
             return float(min(sorted(lever.choices), key=lambda choice: abs(choice - value)))
         return float(value)
-
-    def _prior_row(self, name: str, prior: Prior | None) -> tuple[float, ...]:
-        index = self.program.index_of[name]
-        is_count = self.program.variables[index].kind is Kind.SPECIES
-        if prior is None:
-            return -1, 0, 0, is_count
-        if prior.distribution in (Distribution.FIXED, Distribution.UNIFORM):
-            check_values(self.program, index, np.array([prior.first, prior.second]))
-        return prior.distribution, prior.first, prior.second, is_count
-
-    def _measure_rows(self, signals: Sequence[str]) -> list[tuple[float, ...]]:
-        return [
-            (
-                signals.index(measure.expression),
-                measure.absolute_noise,
-                measure.relative_noise,
-                *(measure.range or (-math.inf, math.inf)),
-                measure.outliers,
-            )
-            for measure in self.spec.measures.values()
-        ]

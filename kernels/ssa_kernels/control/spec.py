@@ -1,61 +1,38 @@
-"""What an experiment estimates and controls. Times are in the model's unit."""
+"""What an experiment estimates and controls: the one definition of a spec and its keys.
+
+A field's name, or else its alias, is its key in a spec's file. Times are in the model's unit.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from ssa_kernels.tasks.filter.spec import Measure, Number, PriorText, Range, Size
 
 PROBES = 256
 """The random variations of a plan that each round of a racing search begins with."""
 
-
-class Distribution(IntEnum):
-    """As in priors.h. A species' draw is rounded to a count, and is at least 0."""
-
-    FIXED = 0
-    """(value)"""
-    POISSON = 1
-    """(mean)"""
-    NORMAL = 2
-    """(mean, sd)"""
-    LOGNORMAL = 3
-    """(mean, sd) of the natural logarithm."""
-    UNIFORM = 4
-    """(low, high); for a species, the whole numbers from one to the other."""
-
-
-@dataclass(frozen=True)
-class Prior:
-    distribution: Distribution
-    first: float
-    second: float = 0.0
-
-
-@dataclass(frozen=True)
-class Measure:
-    expression: str
-    absolute_noise: float = 0.0
-    relative_noise: float = 0.0
-    range: tuple[float, float] | None = None
-    """A reading at or past an end says only that the signal was at least that far out."""
-    outliers: float = 0.0
-    """The share of readings that have nothing to do with the cell."""
+Positive = Annotated[Number, Field(gt=0)]
+Count = Annotated[int, Field(ge=1, lt=2**63)]
 
 
 @dataclass(frozen=True)
 class Input:
-    """With neither choices nor a range it is never decided, and only follows what was applied."""
+    """With choices or a range it is a *lever*, which plans decide. Else it follows the rig."""
 
-    choices: tuple[float, ...] = ()
-    range: tuple[float, float] | None = None
-    delay: float = 0.0
-    safe: float | None = None
+    choices: tuple[Number, ...] = ()
+    range: Range | None = None
+    delay: Size = 0.0
+    safe: Number | None = None
     """By default, the allowed value nearest to the model's."""
     shared: bool = False
-    dose_penalty: float = 0.0
+    dose_penalty: Size = 0.0
     """Added to a plan's cost, times the mean size of its values."""
-    switch_penalty: float = 0.0
+    switch_penalty: Size = 0.0
     """Added to a plan's cost, times the mean size of its changes."""
 
 
@@ -65,32 +42,35 @@ class Objective:
 
     track: str
     """A measure's name, for its noise-free signal, or an expression."""
-    band: float | None = None
+    band: Positive | None = None
     """With this, the cost is the probability of being further than this from the target."""
 
 
 @dataclass(frozen=True)
 class Search:
-    plans: int = 16
-    trajectories: int = 16
-    """For each plan at first. Each heat of a race halves the plans and doubles this."""
+    plans: Count = 16
+    trajectories: Count = 16
+    """For each plan at first. Each rung of a race halves the plans and doubles this."""
     racing: bool = True
     """Without it there is one round, in which every plan gets the same trajectories."""
-    rounds: int = 3
-    forecast_trajectories: int = 128
+    rounds: Count = 3
+    forecast_trajectories: Count = 128
 
 
 @dataclass(frozen=True)
 class ControlSpec:
-    measures: Mapping[str, Measure]
-    particles: int = 512
-    priors: Mapping[str, Prior] = field(default_factory=dict)
-    inputs: Mapping[str, Input] = field(default_factory=dict)
+    measures: Annotated[Mapping[str, Measure], Field(alias="measure")]
+    particles: Count = 512
+    priors: Annotated[Mapping[str, PriorText], Field(alias="prior")] = field(default_factory=dict)
+    inputs: Annotated[Mapping[str, Input], Field(alias="input")] = field(default_factory=dict)
     objective: Objective | None = None
-    period: float | None = None
-    horizon: int | None = None
+    period: Positive | None = None
+    horizon: Count | None = None
     search: Search = Search()
-    quantiles: tuple[float, ...] = (0.05, 0.5, 0.95)
+    quantiles: tuple[Number, ...] = (0.05, 0.5, 0.95)
     """The levels of estimates and forecasts."""
-    max_events: int = 10**6
+    max_events: Count = 10**6
     """A particle that needs more between two frames is dropped, as is a plan over its horizon."""
+    molecules_per_unit: Positive | None = None
+    model: Annotated[str, Field(exclude=True)] = field(default="", compare=False)
+    """Only a client looks it up."""

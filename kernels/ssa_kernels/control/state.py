@@ -23,8 +23,8 @@ from ssa_kernels.control.clouds import SLAB_BYTES, Cloud, CloudPool
 from ssa_kernels.control.commands import Commands
 from ssa_kernels.control.frames import FilterStatus
 from ssa_kernels.control.setup import ControlSetup
+from ssa_kernels.runtime.packing import Floats
 from ssa_kernels.runtime.sealing import DIGEST_BYTES, read_piece, sealed_piece, skip_piece
-from ssa_kernels.tasks.ensemble.request import Floats
 
 _FORMAT_LINE = b'{"format": 2}\n'
 _PART_NUMBERS = 2000

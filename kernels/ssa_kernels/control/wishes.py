@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssa_kernels.control.setup import ControlSetup
-from ssa_kernels.tasks.ensemble.request import Floats
+from ssa_kernels.runtime.packing import Floats
 
 Flags = NDArray[np.bool_]
 

@@ -1,22 +1,28 @@
-"""From a reaction network to the source and tables that a backend runs."""
+"""Which reaction comes next: chooses a network's method, and makes its source and tables."""
 
 from __future__ import annotations
 
 from ssa_kernels.methods.description import describe_channels, describe_events, describe_variables
-from ssa_kernels.methods.direct import direct_method, suits_direct_method
-from ssa_kernels.methods.grouped import grouped_method
-from ssa_kernels.methods.kinetics import Kinetics
-from ssa_kernels.methods.tables import common_tables, state_variables
+from ssa_kernels.methods.direct import DIRECT
+from ssa_kernels.methods.grouped import GROUPED
+from ssa_kernels.methods.kinetics import Kinetics, Method
+from ssa_kernels.methods.tables import common_tables
 from ssa_kernels.model.expressions import Graph, Node
 from ssa_kernels.model.network import Kind, Network
-from ssa_kernels.runtime.program import MODEL, Program, pack_channels
+from ssa_kernels.runtime.program import Program, pack_channels
+from ssa_kernels.runtime.trajectory.state import state_variables
+
+
+def choose(kinetics: Kinetics) -> Method:
+    """Part of the numerics version. No backend has a say, so that all give the same samples."""
+    return next(method for method in (DIRECT, GROUPED) if method.supports(kinetics))
 
 
 def lower(network: Network) -> Program:
-    """The model alone decides the method, so that every backend gives the same samples."""
     kinetics = Kinetics(network)
-    method = direct_method(kinetics) if suits_direct_method(kinetics) else grouped_method(kinetics)
-    tables = MODEL.pack(**method.fields, **common_tables(kinetics))
+    method = choose(kinetics)
+    generated = method.generate(kinetics)
+    tables = method.header.struct("Tables").pack(**generated.tables, **common_tables(kinetics))
 
     species = [
         variable.name for variable in network.variables if variable.kind is not Kind.PARAMETER
@@ -32,14 +38,15 @@ def lower(network: Network) -> Program:
         events=describe_events(network),
         warnings=network.warnings,
         channel_count=len(network.channels),
-        work_per_event=method.work_per_event,
+        work_per_event=generated.work_per_event,
         packed_channels=pack_channels(describe_channels(network)),
-        source=method.source,
+        source=generated.source + method.header.include,
         tables=tables,
         slot_count=kinetics.assembler.slot_count,
         slot_of=tuple(kinetics.slot_of),
         observable_nodes=nodes,
         observable_roots=observables,
+        is_memory_bound=method.is_memory_bound,
     )
 
 

@@ -1,6 +1,9 @@
-"""What both methods start from: a network's laws and triggers, with time made stepwise."""
+"""What a method starts from, which is a network's laws and triggers, and what it makes of them."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 from ssa_kernels.errors import LimitError
 from ssa_kernels.model.dependence import Dependence
@@ -9,6 +12,8 @@ from ssa_kernels.model.network import Channel, Network
 from ssa_kernels.model.products import Products
 from ssa_kernels.model.timing import StepwiseTime
 from ssa_kernels.runtime.bytecode import Assembler
+from ssa_kernels.runtime.packing import Fields, Header
+from ssa_kernels.runtime.program import WorkPerEvent
 
 MAX_CHANGE = 2**31 - 1
 
@@ -57,3 +62,19 @@ class Kinetics:
             present = graph.apply(Op.LE, graph.number(count), graph.variable(species))
             law = graph.apply(Op.SELECT, present, law, graph.number(0))
         return law
+
+
+class Generated(NamedTuple):
+    source: str
+    """What goes before the method's header."""
+    tables: Fields
+    work_per_event: WorkPerEvent
+
+
+class Method(NamedTuple):
+    name: str
+    header: Header
+    """It has the method's step, and its `Tables`."""
+    supports: Callable[[Kinetics], bool]
+    generate: Callable[[Kinetics], Generated]
+    is_memory_bound: bool = False

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ssa_kernels.errors import circular
 from ssa_kernels.model.expressions import Graph, Op
 from ssa_kernels.model.network import Variable
-from ssa_kernels.readers.messages import circular
 
 
 def _factorial(x: float) -> float:

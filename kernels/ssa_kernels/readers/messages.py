@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 
-from ssa_kernels.errors import KernelsError, ModelError
+from ssa_kernels.errors import KernelsError, ModelError, circular, listing
 
 SCALE_OPTION = "--molecules-per-unit (molecules_per_unit in Python)"
 
@@ -18,15 +18,6 @@ def located(place: str) -> Iterator[None]:
         yield
     except KernelsError as error:
         raise type(error)(f"{place}: {error}") from None
-
-
-def listing(names: Sequence[str], shown: int = 6) -> str:
-    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(name[:80] for name in names[:shown]) + rest
-
-
-def circular(names: Sequence[str]) -> ModelError:
-    return ModelError(f"these are defined in terms of themselves: {listing(names)}")
 
 
 def definition_order(

@@ -6,9 +6,9 @@ import math
 from collections import Counter
 from typing import Any
 
-from ssa_kernels.errors import ModelError, UnsupportedModelError
+from ssa_kernels.errors import ModelError, UnsupportedModelError, listing
 from ssa_kernels.readers.mathml import Formula
-from ssa_kernels.readers.messages import listing, located
+from ssa_kernels.readers.messages import located
 
 _IMPLICIT_COMPARTMENT = 410  # in the Systems Biology Ontology
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ssa_kernels.errors import ModelError
+from ssa_kernels.errors import ModelError, circular
 from ssa_kernels.model.expressions import Op
 from ssa_kernels.model.network import Kind, Observable
 from ssa_kernels.readers.builder import NetworkBuilder
 from ssa_kernels.readers.mathml import Formula, Translator
-from ssa_kernels.readers.messages import circular, definition_order, located
+from ssa_kernels.readers.messages import definition_order, located
 from ssa_kernels.readers.sbml_elements import Elements, rate_rule_error
 
 

@@ -4,29 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from ssa_kernels.errors import LimitError
 from ssa_kernels.model.expressions import Graph, Op
+from ssa_kernels.runtime.packing import Header, Row
 
 MAX_INSTRUCTIONS = 4_000_000
-TIME_CHANGED = -(2**31)
-ALL_CHANGED = -1
 
-
-class Routine(NamedTuple):
-    begin: int
-    end: int
-    result: int
-
-
-class Instruction(NamedTuple):
-    op: int
-    slot: int
-    a: int
-    b: int
-    c: int
-    causes: int
+INTERPRETER = Header("runtime/interpreter.h")
+Routine = INTERPRETER.struct("Routine").row
+_Instruction = INTERPRETER.struct("Instruction").row
+_OPCODES = {Op[each.name]: each.value for each in INTERPRETER.enum("Op")}
+_TIME_CHANGED, _ALL_CHANGED, _VARIABLE_BITS = map(
+    INTERPRETER.constant, ["TIME_CHANGED", "ALL_CHANGED", "VARIABLE_BITS"]
+)
 
 
 class Assembler:
@@ -43,8 +34,8 @@ class Assembler:
         slot_count: int,
         is_constant: Callable[[int], bool] = lambda _: False,
     ) -> None:
-        self.code: list[Instruction] = []
-        self.constants: list[Instruction] = []
+        self.code: list[Row] = []
+        self.constants: list[Row] = []
         self.literals: list[float] = []
         self.slot_count = slot_count
         self._graph = graph
@@ -54,7 +45,7 @@ class Assembler:
         self._causes: dict[int, int] = {}
         self._literal_operands: dict[float, int] = {}
         self._scratch: list[int] = []
-        self._routines: dict[tuple[int, bool], Routine] = {}
+        self._routines: dict[tuple[int, bool], Row] = {}
 
     def allocate(self, count: int = 1) -> int:
         self.slot_count += count
@@ -64,12 +55,12 @@ class Assembler:
         """The operand that holds the expression's value from one switch to the next."""
         for position in self._needed(expression, self._operands.__contains__):
             op, args, value = self._graph[position]
-            causes = TIME_CHANGED if op in (Op.TIME_SIGN, Op.TIME_FLOOR) else 0
+            causes = _TIME_CHANGED if op in (Op.TIME_SIGN, Op.TIME_FLOOR) else 0
             if op is Op.NUMBER:
                 self._operands[position] = self._literal(value)
             elif op is Op.VARIABLE:
                 self._operands[position] = self._slot_of[int(value)]
-                causes = 1 << self._operands[position] % 31
+                causes = 1 << self._operands[position] % _VARIABLE_BITS
             else:
                 for arg in args:
                     causes |= self._causes[arg]
@@ -80,13 +71,13 @@ class Assembler:
             self._causes[position] = causes
         return self._operands[expression]
 
-    def routine(self, expression: int, *, hoist: bool = True) -> Routine:
+    def routine(self, expression: int, *, hoist: bool = True) -> Row:
         """Code for the expression. Without `hoist` it runs before the constants are ready."""
         if (expression, hoist) not in self._routines:
             self._routines[expression, hoist] = self._assemble(expression, hoist)
         return self._routines[expression, hoist]
 
-    def _assemble(self, expression: int, hoist: bool) -> Routine:
+    def _assemble(self, expression: int, hoist: bool) -> Row:
         def is_ready(position: int) -> bool:
             op = self._graph[position].op
             return op in (Op.NUMBER, Op.VARIABLE) or (hoist and self._is_constant(position))
@@ -106,11 +97,10 @@ class Assembler:
                 if last_user[arg] == position and arg in held:
                     self._scratch.append(held.pop(arg))
             held[position] = self._scratch.pop() if self._scratch else self.allocate()
-            self.code.append(_instruction(op, held[position], operands, ALL_CHANGED))
+            self.code.append(_instruction(op, held[position], operands, _ALL_CHANGED))
         self._scratch.extend(held.values())
-        return Routine(
-            begin, len(self.code), held[expression] if order else self.constant(expression)
-        )
+        result = held[expression] if order else self.constant(expression)
+        return Routine(begin=begin, end=len(self.code), result=result)
 
     def _needed(self, root: int, is_ready: Callable[[int], bool]) -> list[int]:
         seen: set[int] = set()
@@ -130,6 +120,6 @@ class Assembler:
         return self._literal_operands[key]
 
 
-def _instruction(op: Op, slot: int, operands: list[int], causes: int) -> Instruction:
+def _instruction(op: Op, slot: int, operands: list[int], causes: int) -> Row:
     a, b, c = [*operands, slot, slot, slot][:3]  # an unused operand must still be readable
-    return Instruction(op.value, slot, a, b, c, causes)
+    return _Instruction(op=_OPCODES[op], slot=slot, a=a, b=b, c=c, causes=causes)

@@ -3,15 +3,15 @@
 #include "runtime/arithmetic/math64.h"
 #include "runtime/trajectory/trajectory.h"
 
-// As `Op` in expressions.py.
 enum Op {
-  TIME = 2, NEG, ABS, SQRT, EXP, LOG, SIN, COS, ATAN, FLOOR, FACTORIAL, NOT,
+  TIME, NEG, ABS, SQRT, EXP, LOG, SIN, COS, ATAN, FLOOR, FACTORIAL, NOT,
   ADD, SUB, MUL, DIV, POW, MIN, MAX, LT, LE, EQ, AND, OR, SELECT, TIME_SIGN, TIME_FLOOR,
 };
 
-// As in bytecode.py: each variable has one of 31 bits, and time has the last.
-constexpr u32 TIME_CHANGED = 1u << 31, ALL_CHANGED = ~0u;
-INLINE u32 variable_changed(i32 variable) { return 1u << variable % 31; }
+// What has changed: the variables share all bits but the last, which is time's.
+constexpr u32 TIME_CHANGED = 0x80000000, ALL_CHANGED = 0xffffffff;
+constexpr i32 VARIABLE_BITS = 31;
+INLINE u32 variable_changed(i32 variable) { return 1u << variable % VARIABLE_BITS; }
 
 INLINE double operand(Trajectory t, const double* literals, i32 index) {
   return *in_global_memory(index >= 0 ? &slot(t, index) : literals + ~index);
@@ -86,6 +86,17 @@ INLINE double evaluate(Trajectory t, const Array<Instruction>& code, const Array
 
 INLINE double evaluate(Trajectory t, Routine routine, double now) {
   return evaluate(t, model_of(t).code, model_of(t).literals, routine, now);
+}
+
+// The formulas that a task reports, which are a request's and not the model's.
+struct Outputs {
+  Array<Routine> outputs;
+  Array<Instruction> code;
+  Array<double> literals;
+};
+
+INLINE double output(Trajectory t, const Outputs& task, i64 index) {
+  return evaluate(t, task.code, task.literals, at(task.outputs, index), head_of(t).next_sample);
 }
 
 // Recomputes what no reaction changes, and finds the next time at which any of it does change.

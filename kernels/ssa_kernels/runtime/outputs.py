@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import Counter
+from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 from ssa_kernels.errors import LimitError, ModelError, RequestError
 from ssa_kernels.model.expressions import Graph, Op
 from ssa_kernels.model.infix import parse
 from ssa_kernels.model.network import Kind
-from ssa_kernels.runtime.bytecode import Assembler
+from ssa_kernels.runtime.bytecode import INTERPRETER, Assembler
 from ssa_kernels.runtime.names import unknown_name
-from ssa_kernels.runtime.packing import doubles, integers
 from ssa_kernels.runtime.program import Program
+from ssa_kernels.runtime.trajectory.state import State
 
 MAX_FORMULA_CHARACTERS = 100_000
 """In all of a request's formulas together."""
 _CACHED_PER_PROGRAM = 16
+_OUTPUTS = INTERPRETER.struct("Outputs")
 
 
 class Outputs:
-    def __init__(self, program: Program, names: tuple[str, ...]) -> None:
+    """With the state that is saved beside them, in which the `varied` variables are too."""
+
+    def __init__(
+        self, program: Program, names: tuple[str, ...], varied: Iterable[str] = ()
+    ) -> None:
         if not names:
             raise RequestError("the model has no species, so name what to report")
         name, repeats = Counter(names).most_common(1)[0]
@@ -53,11 +60,11 @@ class Outputs:
         assembler = Assembler(graph, program.slot_of, program.slot_count)
         self.names = names
         self.variables = graph.variables_in(*roots)
-        self.tables = {
-            "outputs": integers([assembler.routine(root) for root in roots]),
-            "code": integers(assembler.code),
-            "literals": doubles(assembler.literals),
-        }
+        routines = [assembler.routine(root) for root in roots]
+        self.state = State(program, varied)
+        self.tables = self.state.tables | _OUTPUTS.arrays(
+            outputs=routines, code=assembler.code, literals=assembler.literals
+        )
         self.slot_count = -(-assembler.slot_count // 4) * 4
         """With the scratch that formulas need, and in whole 32-byte sectors."""
         self.real = [
@@ -67,7 +74,7 @@ class Outputs:
         ]
         """The outputs that need not be counts."""
         places = {output: place for place, output in enumerate(self.real)}
-        self.real_places = integers([places.get(i, -1) for i in range(len(names))]).data
+        self.real_places = array("i", [places.get(i, -1) for i in range(len(names))]).tobytes()
 
 
 _cache: WeakKeyDictionary[Program, dict[tuple[str, ...], Outputs]] = WeakKeyDictionary()

@@ -1,87 +1,140 @@
-"""Fills the structs that the headers in `native` declare, so their layout is written only there."""
+"""Reads what the headers declare, so that each layout, enum and constant is written only there."""
 
 from __future__ import annotations
 
-import functools
 import re
 import struct
+from collections import namedtuple
+from enum import IntEnum
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-NATIVE = Path(__file__).parents[1]
+INCLUDE_ROOT = Path(__file__).parents[1]
+
+Floats = NDArray[np.float64]
+Row = Any
+"""A named tuple with the fields of a struct."""
+Fields = dict[str, Any]
 
 _FIELD = re.compile(r"^ +(?:const )?([\w<>]+\*?) (\w+(?:, \w+)*);", re.MULTILINE)
-_CODES = {"i64": "q", "u64": "Q", "double": "d"}
-_ALIGNMENT = 8
+_CODES = {"i32": "i", "u32": "I", "i64": "q", "u64": "Q", "double": "d"}
+_PREFACE = struct.Struct("<QQ")
+"""How many words a packed struct has, and a bit for each that is an array's offset."""
 
 
-class Layout:
-    """A struct of 8-byte numbers, pointers and `Array`s. A field that is not given is 0 or empty.
+class Header:
+    """With all that it includes. Its own declarations are found first."""
 
-    The arrays' contents follow the struct, which holds their offsets until it is `located`.
-    """
+    def __init__(self, path: str) -> None:
+        self.include = f'#include "{path}"\n'
+        self._paths = [path]
+        for each in self._paths:
+            included = re.findall(r'#include "(.+)"', _text(each))
+            self._paths += [other for other in included if other not in self._paths]
 
-    def __init__(self, header: str, name: str) -> None:
-        body = (NATIVE / header).read_text().split(f"struct {name} {{\n")[1].split("\n};")[0]
-        fields = [(kind, n) for kind, names in _FIELD.findall(body) for n in names.split(", ")]
-        codes = [
-            "qq" if kind.startswith("Array<") else "Q" if kind.endswith("*") else _CODES[kind]
-            for kind, _ in fields
-        ]
-        self._words = len("".join(codes))
-        self._struct = struct.Struct(f"<{''.join(codes)}")
+    def constant(self, name: str) -> int:
+        return int(self._find(rf"constexpr [^;]*\b{name} = (0x[\da-f]+|\d+)[,;]")[1], 0)
+
+    def enum(self, name: str) -> Any:
+        members = re.findall(r"\w+", self._find(rf"enum {name} {{([\w\s,]+)}}")[1])
+        return IntEnum(name, members, start=0)
+
+    @cache  # noqa: B019 (headers live for ever)
+    def struct(self, name: str) -> Struct:
+        return Struct(name, self._fields(name), self)
+
+    def dtype(self, kind: str) -> np.dtype[Any]:
+        if code := _code(kind):
+            return np.dtype(code)
+        return np.dtype([(n, self.dtype(k)) for n, k in self._fields(kind).items()], align=True)
+
+    def _fields(self, name: str) -> dict[str, str]:
+        bases, body = self._find(rf"(?s)struct {name} (?:: ([\w, ]+) )?{{(.*?)}};").groups("")
+        fields = {n: k for base in re.findall(r"\w+", bases) for n, k in self._fields(base).items()}
+        return fields | {n: kind for kind, names in _FIELD.findall(body) for n in names.split(", ")}
+
+    def _find(self, pattern: str) -> re.Match[str]:
+        return next(filter(None, (re.search(pattern, _text(path)) for path in self._paths)))
+
+
+class Struct:
+    """Either the element of an array, or 8-byte numbers and `Array`s that go to a kernel."""
+
+    def __init__(self, name: str, kinds: dict[str, str], header: Header) -> None:
+        self.row: Any = namedtuple(name, kinds, defaults=[0] * len(kinds))  # type: ignore[misc]
+        self._elements = {n: header.dtype(k[6:-1]) for n, k in kinds.items() if k[:6] == "Array<"}
+        self.dtype = None if self._elements else header.dtype(name)
+        codes, self._words = "", {}
+        for field, kind in kinds.items():
+            self._words[field] = len(codes)
+            codes += "qq" if field in self._elements else _code(kind)
+        self._struct = struct.Struct(f"<{codes}")
+        self._blank = [0] * len(codes)
+        self._preface = len(codes), sum(1 << self._words[field] for field in self._elements)
         self.size = self._struct.size
-        self._positions = {n: len("".join(codes[:i])) for i, (_, n) in enumerate(fields)}
-        self._arrays = [self._positions[n] for kind, n in fields if kind.startswith("Array<")]
-        self._zeros = dict.fromkeys(self._positions, 0)
 
-    def pack(self, **fields: float | Table) -> bytes:
-        if not self._arrays:  # each chunk packs such structs, so they skip the loop
-            return self._struct.pack(*(self._zeros | fields).values())
-        words: list[float] = [0] * self._words
-        parts = [b""]
-        end = self.size
+    def table(self, **columns: Any) -> NDArray[Any]:
+        """An array of it. A column may be one value for all."""
+        rows = np.zeros(np.broadcast(*columns.values()).shape, self.dtype)
+        for name, column in columns.items():
+            rows[name] = column
+        return rows
+
+    def to_bytes(self, **fields: float) -> bytes:
+        return self._struct.pack(*self.row(**fields))
+
+    def read(self, data: Any) -> Row:
+        return self.row._make(self._struct.unpack_from(data))
+
+    def arrays(self, **fields: Any) -> Fields:
+        """Converted once, for arrays that are packed often."""
+        return {
+            name: np.asarray(rows, self._elements[name]).tobytes() for name, rows in fields.items()
+        }
+
+    def pack(self, **fields: Any) -> bytes:
+        """With its arrays' contents, for `located`. A field that is not given is 0 or empty."""
+        words, parts, end = self._blank.copy(), [b"", b""], _PREFACE.size + self.size
         for name, value in fields.items():
-            position = self._positions[name]
-            if isinstance(value, Table):
-                words[position] = end
-                words[position + 1] = value.length
-                parts.append(value.data)
-                end += len(value.data)
-            else:
-                words[position] = value
-        parts[0] = self._struct.pack(*words)
+            word = self._words[name]
+            if (element := self._elements.get(name)) is None:
+                words[word] = value
+                continue
+            data = value if isinstance(value, bytes) else np.asarray(value, element).tobytes()
+            words[word : word + 2] = end, len(data) // element.itemsize
+            parts += data, bytes(-len(data) % 8)
+            end += len(data) + len(parts[-1])
+        parts[:2] = _PREFACE.pack(*self._preface), self._struct.pack(*words)
         return b"".join(parts)
 
-    def located(self, packed: bytes, address: int) -> bytes:
-        """The struct alone, with pointers into a copy of `packed` at that address."""
-        words = list(self._struct.unpack_from(packed))
-        for position in self._arrays:
-            words[position] += address
-        return self._struct.pack(*words)
-
-    def array(self, packed: bytes, name: str, element: DTypeLike) -> NDArray[Any]:
-        position = self._positions[name]
-        offset, length = self._struct.unpack_from(packed)[position : position + 2]
-        return np.frombuffer(packed, element, length, offset)
-
-    def unpack(self, data: Any, offset: int = 0) -> tuple[Any, ...]:
-        return self._struct.unpack_from(data, offset)
+    def array(self, packed: bytes, name: str) -> NDArray[Any]:
+        offset, length = self._struct.unpack_from(packed, _PREFACE.size)[self._words[name] :][:2]
+        return np.frombuffer(packed, self._elements[name], length, offset)
 
 
-class Table:
-    """The content of an `Array`: one row an element."""
-
-    __slots__ = ("data", "length")
-
-    def __init__(self, rows: Any, dtype: DTypeLike) -> None:
-        data = np.asarray(rows, dtype).tobytes()
-        self.data = data + bytes(-len(data) % _ALIGNMENT)
-        self.length = len(rows)
+def located(packed: bytes, address: int) -> bytes:
+    """The struct alone, with pointers into a copy of `packed` at that address."""
+    layout, arrays = _layout(packed[: _PREFACE.size])
+    words = list(layout.unpack_from(packed, _PREFACE.size))
+    for word in arrays:
+        words[word] += address
+    return layout.pack(*words)
 
 
-integers = functools.partial(Table, dtype=np.int32)
-doubles = functools.partial(Table, dtype=np.float64)
+@cache
+def _layout(preface: bytes) -> tuple[struct.Struct, list[int]]:
+    count, arrays = _PREFACE.unpack(preface)
+    return struct.Struct(f"<{count}Q"), [word for word in range(count) if arrays >> word & 1]
+
+
+@cache
+def _text(path: str) -> str:
+    return re.sub(r"//.*", "", (INCLUDE_ROOT / path).read_text("utf-8"))
+
+
+def _code(kind: str) -> str:
+    return "Q" if kind.endswith("*") else _CODES.get(kind, "")

@@ -7,16 +7,16 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ssa_kernels.model.expressions import Node, Op
 from ssa_kernels.model.network import Kind
-from ssa_kernels.runtime.packing import Layout
+from ssa_kernels.runtime.packing import Header
 from ssa_kernels.runtime.sealing import seal, unseal
 
-MODEL = Layout("runtime/model.h", "Model")
+MODEL = Header("runtime/model.h").struct("Model")
 
 
 class VariableInfo(NamedTuple):
@@ -56,7 +56,7 @@ def pack_channels(channels: Sequence[ChannelInfo]) -> bytes:
 @dataclass(frozen=True, eq=False)
 class Program:
     name: str
-    method: Literal["direct", "grouped"]
+    method: str
     variables: tuple[VariableInfo, ...]
     default_outputs: tuple[str, ...]
     state_names: tuple[str, ...]
@@ -71,6 +71,7 @@ class Program:
     slot_of: tuple[int, ...]
     observable_nodes: tuple[Node, ...]
     observable_roots: Mapping[str, int]
+    is_memory_bound: bool = False
 
     @property
     def channels(self) -> tuple[ChannelInfo, ...]:
@@ -85,9 +86,12 @@ class Program:
     def index_of(self) -> Mapping[str, int]:
         return {variable.name: index for index, variable in enumerate(self.variables)}
 
+    def slot_named(self, name: str) -> int:
+        return self.slot_of[self.index_of[name]]
+
     def channels_changing(self, variables: Iterable[int]) -> list[int]:
-        first_change = MODEL.array(self.tables, "first_change", np.int32)
-        changed = MODEL.array(self.tables, "changes", np.dtype((np.int32, 2)))[:, 0]
+        first_change = MODEL.array(self.tables, "first_change")
+        changed = MODEL.array(self.tables, "changes")["slot"]
         hits = np.flatnonzero(np.isin(changed, [self.slot_of[index] for index in variables]))
         return sorted(set((first_change.searchsorted(hits, side="right") - 1).tolist()))
 

@@ -11,11 +11,12 @@ from ssa_kernels.runtime.devices.cpu import Cpu
 from ssa_kernels.runtime.devices.device import Device, Module, Placed
 from ssa_kernels.runtime.devices.toolchain import ENSEMBLE_TASK, REDUCTIONS
 from ssa_kernels.runtime.devices.workspace import Resident, Workspace
-from ssa_kernels.runtime.program import MODEL, Program
+from ssa_kernels.runtime.packing import Floats
+from ssa_kernels.runtime.program import Program
 from ssa_kernels.runtime.slicing import PIECE_BYTES, blocks
 from ssa_kernels.runtime.trajectory.failures import explain
 from ssa_kernels.tasks.ensemble.reduction import Reduction
-from ssa_kernels.tasks.ensemble.request import TASK, Ensemble, Floats
+from ssa_kernels.tasks.ensemble.request import Ensemble
 from ssa_kernels.tasks.ensemble.summary import Part, Summary
 from ssa_kernels.tasks.ensemble.value_counts import BATCH, TALLY_BYTES
 
@@ -34,8 +35,8 @@ class Backend:
     def resident(self, program: Program, task: str) -> Resident:
         """Compiles here and now, unless the toolchain has built it already."""
         module = self.device.module(self.toolchain.build(program, task))
-        tables = self.device.place(MODEL, program.tables)
-        width = module.width(is_memory_bound=program.method == "grouped")
+        tables = self.device.place(program.tables)
+        width = module.width(is_memory_bound=program.is_memory_bound)
         return Resident(program, self.device, module, tables, width)
 
     def load(self, program: Program) -> Kernel:
@@ -124,7 +125,7 @@ class Chunk:
         if failure is None:
             return workspace.finished
         ensemble, spec = self._ensemble, self._ensemble.spec
-        scenario, offset = divmod(failure.item, len(self._trajectories))
+        scenario, offset = divmod(failure.tally.item, len(self._trajectories))
         which = f"trajectory {spec.first_index + self._trajectories[offset]} (seed {spec.seed})"
         if spec.scenarios > 1:
             which += f" of scenario {self._scenarios[scenario]}"
@@ -196,5 +197,5 @@ class Chunk:
 
 def _uploaded_task(device: Device, ensemble: Ensemble) -> Placed:
     if device.name not in ensemble.uploads:
-        ensemble.uploads[device.name] = device.place(TASK, ensemble.task)
+        ensemble.uploads[device.name] = device.place(ensemble.task)
     return ensemble.uploads[device.name]

@@ -10,7 +10,7 @@ import pytest
 
 from ssa_daemon.errors import StorageError
 from ssa_daemon.experiments import records
-from ssa_daemon.experiments.spec import Spec, read_spec
+from ssa_daemon.experiments.spec import differences, from_json, read_spec
 from ssa_daemon.service.experiment_frames import read_step, write_frame
 from ssa_kernels import Schedule
 from ssa_kernels.control import Frame, Work
@@ -50,9 +50,9 @@ def test_a_released_result_has_the_released_bytes(name):
 @pytest.mark.parametrize("name", SPECS)
 def test_a_released_spec_means_what_its_text_means_today(name):
     """So a new key needs a default, and that default must be what leaving it out gives."""
-    stored, given = Spec.model_validate_json(RELEASED["specs"][name]), read_spec(SPECS[name])
-    assert given.differences(stored) == []
-    assert given.for_engine() == stored.for_engine()
+    stored, given = from_json(RELEASED["specs"][name]), read_spec(SPECS[name])
+    assert differences(given, stored) == []
+    assert given == stored
 
 
 @pytest.mark.parametrize("codec", CODECS, ids=lambda codec: codec.kind.__name__)

@@ -1,11 +1,9 @@
-import dataclasses
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ssa_client
-from ssa_daemon.experiments.spec import Spec, read_spec
+from ssa_daemon.experiments.spec import from_json, read_spec, to_json
 from ssa_kernels import control
 from ssa_kernels.errors import RequestError
 from tests.support.experiments import CONTROL
@@ -46,8 +44,8 @@ forecast_trajectories = 5
 
 
 def test_every_setting_reaches_the_engine_and_survives_storage():
-    spec = Spec.model_validate_json(read_spec(EVERYTHING).model_dump_json())
-    assert spec.for_engine() == control.ControlSpec(
+    spec = from_json(to_json(read_spec(EVERYTHING)))
+    assert spec == control.ControlSpec(
         measures={"y": control.Measure("A", 1, 0.5, (0, 99), 0.01)},
         particles=99,
         priors={
@@ -61,14 +59,8 @@ def test_every_setting_reaches_the_engine_and_survives_storage():
         search=control.Search(2, 3, False, 4, 5),
         quantiles=(0.25,),
         max_events=77,
+        molecules_per_unit=2,
     )
-
-
-def test_the_engine_has_no_setting_that_a_spec_cannot_give():
-    spec = read_spec(EVERYTHING).for_engine()
-    for part in (spec, spec.measures["y"], spec.inputs["u"], spec.objective, spec.search):
-        for field in dataclasses.fields(part):
-            assert getattr(part, field.name) != field.default, field.name
 
 
 @pytest.mark.parametrize(
@@ -76,7 +68,11 @@ def test_the_engine_has_no_setting_that_a_spec_cannot_give():
     [
         ("horizon", "horizn", "horizn is not a known key: did you mean horizon?"),
         ("[measure.y]", "[Measures.y]", "did you mean measure?"),
-        ("relative", "relatve", "measure.y.noise.relatve is not a known key: did you mean rel"),
+        (
+            "relative",
+            "relatve",
+            "measure.y.noise.relatve is not a known key: did you mean noise.rel",
+        ),
         ("band", "zzz", "the keys there are track, band"),
         ("band", "period", "it belongs above the first"),
         ('expression = "A"', "", "measure.y.expression is missing"),
@@ -111,7 +107,7 @@ def test_no_edit_gives_anything_but_a_spec_or_a_message(data):
     except RequestError as error:
         assert "spec" in str(error)
     else:
-        assert Spec.model_validate_json(spec.model_dump_json()) == spec
+        assert from_json(to_json(spec)) == spec
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,11 @@
-"""Generates the model's own part of the direct method, for `direct.h`."""
+"""The direct method (Gillespie 1977) for small networks, with their laws compiled in."""
 
 from __future__ import annotations
 
 from ssa_kernels.methods.direct.conservation import deducible_species
-from ssa_kernels.methods.direct.float_code import FLOAT64_ONLY, FloatCode, Narrowing
-from ssa_kernels.methods.kinetics import Kinetics
-from ssa_kernels.methods.method import Method
+from ssa_kernels.methods.direct.float_code import FLOAT64_ONLY, HEADER, FloatCode, Narrowing
+from ssa_kernels.methods.kinetics import Generated, Kinetics, Method
 from ssa_kernels.model.expressions import Op
-from ssa_kernels.runtime.packing import Table, integers
 from ssa_kernels.runtime.program import WorkPerEvent
 
 MAX_CHANNELS = 96
@@ -22,8 +20,7 @@ def _watched_triggers(kinetics: Kinetics) -> list[int]:
     return [kinetics.triggers[event] for event in kinetics.watched_events]
 
 
-def suits_direct_method(kinetics: Kinetics) -> bool:
-    """Part of the numerics version: the two methods draw different samples."""
+def _supports(kinetics: Kinetics) -> bool:
     if len(kinetics.laws) > MAX_CHANNELS or not 0 < kinetics.reacting_count <= MAX_SPECIES:
         return False
     if kinetics.time.times_move or not FLOAT64_ONLY.isdisjoint(_varying_ops(kinetics)):
@@ -41,7 +38,7 @@ def _law_operations(kinetics: Kinetics) -> int:
     return sum(25 if op in (Op.POW, Op.EXP, Op.LOG) else 1 for op in _varying_ops(kinetics))
 
 
-def direct_method(kinetics: Kinetics) -> Method:
+def _generate(kinetics: Kinetics) -> Generated:
     products = [kinetics.products[law] for law in kinetics.laws]
     factors = [factor for product in products for factor in product.factors + product.divisors]
     code = FloatCode(kinetics, factors + _watched_triggers(kinetics))
@@ -71,7 +68,6 @@ def direct_method(kinetics: Kinetics) -> Method:
     updates = _updates(kinetics)
     operations = _STEP_OPERATIONS + _law_operations(kinetics) + 3 * len(channels) + len(updates)
     source = f"""\
-#define DIRECT_METHOD
 #include "runtime/arithmetic/math32.h"
 
 constexpr int SPECIES = {kinetics.reacting_count}, CHANNELS = {len(channels)};
@@ -93,16 +89,14 @@ INLINE void apply_changes(Real* x, const Real* fires) {{
 INLINE void deduce_counts(Real* x, const Real* before) {{
 {_indent(_deductions(kinetics))}
 }}
-
-#include "methods/direct/direct.h"
 """
-    fields: dict[str, float | Table] = {
-        "laws": integers([assembler.routine(law) for law in kinetics.laws]),
-        "narrowed": integers(code.narrowed),
+    tables = {
+        "laws": [assembler.routine(law) for law in kinetics.laws],
+        "narrowed": code.narrowed,
         "first_narrowed_slot": assembler.allocate(len(code.narrowed)),
         "first_law_slot": assembler.allocate(len(channels)),
     }
-    return Method("direct", source, fields, WorkPerEvent(operations, 0))
+    return Generated(source, tables, WorkPerEvent(operations, 0))
 
 
 def _is_first_order(kinetics: Kinetics) -> bool:
@@ -154,3 +148,6 @@ def _deductions(kinetics: Kinetics) -> list[str]:
 
 def _indent(lines: list[str]) -> str:
     return "\n".join(f"  {line}" for line in lines)
+
+
+DIRECT = Method("direct", HEADER, _supports, _generate)

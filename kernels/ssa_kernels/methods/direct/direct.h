@@ -8,10 +8,25 @@
 // MAY_HAVE_EVENTS, IS_FIRST_ORDER, STEP_OPERATIONS, `evaluate_laws`, `apply_changes` and
 // `deduce_counts`. The species that reactions change are the first slots.
 #pragma once
+#define CPU_RUNNER "methods/direct/vector.h"
+#define GPU_RUNNER "methods/direct/warp.cuh"
+constexpr bool INTERLEAVES_SLOTS = true;
 #include "runtime/trajectory/timeline.h"
 
+// A float64 operand that the hot loop reads as float32.
+enum Narrowing { COEFFICIENT, NONNEGATIVE, SIGNED, REMAINDER };
+
+struct Narrowed {
+  i32 operand, narrowing;
+};
+
+struct Tables : Model {
+  Array<Narrowed> narrowed;
+  i64 first_narrowed_slot, first_law_slot;
+};
+
 INLINE void reset_method(Trajectory t) {
-  const Model& model = model_of(t);
+  const Tables& model = tables_of(t);
   bool fits = true;
   ROLLED for (int i = 0; i < CONSTANTS; ++i) {
     const Narrowed constant = at(model.narrowed, i);
@@ -27,7 +42,7 @@ INLINE void reset_method(Trajectory t) {
 }
 
 INLINE double& law_slot(Trajectory t, i32 channel) {
-  return slot(t, model_of(t).first_law_slot + channel);
+  return slot(t, tables_of(t).first_law_slot + channel);
 }
 
 INLINE double total_propensity(Trajectory t) {
@@ -164,6 +179,7 @@ INLINE Proposal propose(const HotState& state, const HotConstants& constants) {
 }
 
 INLINE Mask is_blocked(const Proposal& proposal, const HotConstants& constants) {
+  if (sees_reactions()) return !Mask{};  // each step is then taken as a close call is
   return proposal.doubt | (proposal.closeness > 0.0f) | !(folded(proposal.next).high < constants.stop);
 }
 
@@ -184,7 +200,7 @@ INLINE void commit(HotState& state, const Proposal& proposal) {
 
 INLINE void load_lane(HotState& state, HotConstants& constants, int lane, Trajectory t) {
   const Head& head = head_of(t);
-  const i64 first = model_of(t).first_narrowed_slot;
+  const i64 first = tables_of(t).first_narrowed_slot;
   UNROLL for (int i = 0; i < SPECIES; ++i) IN_LANE(state.counts[i]) = (float)slot(t, i);
   UNROLL for (int i = 0; i < CONSTANTS; ++i) IN_LANE(constants.values[i]) = narrow_slot(t, first + i);
   IN_LANE(state.random.a) = head.random.a;

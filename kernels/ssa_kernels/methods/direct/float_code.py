@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import reduce
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from ssa_kernels.methods.kinetics import Kinetics
 from ssa_kernels.model.expressions import Op
 from ssa_kernels.model.products import Product
+from ssa_kernels.runtime.packing import Header, Row
 
 FLOAT32_WHOLES = 2**24
 FLOAT64_ONLY = {Op.SIN, Op.COS, Op.ATAN, Op.FACTORIAL}
@@ -26,14 +26,9 @@ _CONDITIONS = {*_COMPARISONS, Op.AND, Op.OR, Op.NOT}
 _DECISIONS = {*_CONDITIONS, Op.MIN, Op.MAX}
 _NEVER_NEGATIVE = {*_CONDITIONS, Op.ABS, Op.EXP, Op.FACTORIAL}
 
-
-class Narrowing(IntEnum):
-    """As in model.h."""
-
-    COEFFICIENT = 0
-    NONNEGATIVE = 1
-    SIGNED = 2
-    REMAINDER = 3
+HEADER = Header("methods/direct/direct.h")
+Narrowing = HEADER.enum("Narrowing")
+_Narrowed = HEADER.struct("Narrowed").row
 
 
 @dataclass(frozen=True)
@@ -52,7 +47,7 @@ class FloatCode:
         self._kinetics = kinetics
         self._graph = kinetics.graph
         self._is_constant = kinetics.dependence.is_constant
-        self._narrowed: list[tuple[int, Narrowing]] = []
+        self.narrowed: list[Row] = []
         self._places: dict[tuple[int, bool], int] = {}
         self._names: dict[str, str] = {}
         self._values: dict[int, str] = {}
@@ -69,10 +64,6 @@ class FloatCode:
         for position in self._needed(roots):
             self._values[position] = self._translate(position)
 
-    @property
-    def narrowed(self) -> list[tuple[int, Narrowing]]:
-        return self._narrowed
-
     def value(self, expression: int) -> str:
         op, _, number = self._graph[expression]
         if op is Op.NUMBER and (literal := _literal(number)):
@@ -88,14 +79,14 @@ class FloatCode:
             return self._values[expression]
         return f"({self.value(expression)} != 0.0f)"
 
-    def constant(self, operand: int, narrowing: Narrowing) -> str:
+    def constant(self, operand: int, narrowing: int) -> str:
         """Asking for an operand as more than SIGNED makes the hot loop depend on its sign."""
         key = (operand, narrowing is Narrowing.REMAINDER)
-        place = self._places.setdefault(key, len(self._narrowed))
-        if place == len(self._narrowed):
-            self._narrowed.append((operand, narrowing))
-        elif (earlier := self._narrowed[place][1]) is not narrowing:
-            self._narrowed[place] = (operand, min(earlier, narrowing, key=_strictness))
+        place = self._places.setdefault(key, len(self.narrowed))
+        if place == len(self.narrowed):
+            self.narrowed.append(_Narrowed(operand=operand, narrowing=narrowing))
+        elif _strictness(narrowing) < _strictness(self.narrowed[place].narrowing):
+            self.narrowed[place] = self.narrowed[place]._replace(narrowing=narrowing)
         return f"k[{place}]"
 
     def varying_part(self, product: Product) -> str | None:
@@ -270,8 +261,8 @@ class FloatCode:
         return self._names[formula]
 
 
-def _strictness(narrowing: Narrowing) -> int:
-    return [Narrowing.NONNEGATIVE, Narrowing.COEFFICIENT, Narrowing.SIGNED].index(narrowing)
+def _strictness(narrowing: int) -> int:
+    return {Narrowing.NONNEGATIVE: 0, Narrowing.COEFFICIENT: 1}.get(narrowing, 2)
 
 
 def _sign_sources(op: Op, args: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 // The direct method on one CPU core, with a trajectory in each lane of a vector.
 #pragma once
-#include "runtime/devices/cpu_places.h"
 
 constexpr int PLACES = LANES;
 
@@ -168,8 +167,7 @@ INLINE void unblock(Vector& vector, int lane, Trajectory t, const Blockage& bloc
 }
 
 INLINE float barrier_of(Trajectory t) {
-  const double end = at(task_of(t).times, task_of(t).times.size - 1);
-  return clock_after(lesser(end, head_of(t).next_switch) - head_of(t).origin).high;
+  return clock_after(lesser(end_time(t), head_of(t).next_switch) - head_of(t).origin).high;
 }
 
 // Loads empty lanes, and steps the trajectories that cannot be loaded. Returns the lanes in use.

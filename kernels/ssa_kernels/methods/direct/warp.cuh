@@ -1,16 +1,14 @@
 // The direct method on one warp of a GPU, with a trajectory in each thread.
 #pragma once
-#include "runtime/devices/cuda_slice.cuh"
-#include "methods/direct/direct.h"
 
 // A blocked thread waits for the end of the round, and then the whole warp leaves the hot loop. So
 // threads that reach their samples at about the same time deal with them together.
 constexpr i32 ROUND = CHANNELS <= 8 ? 64 : 32, ROUNDS_BETWEEN_LOOKS = 8;
 // Unrolled: up to 1,536 instructions, which stay in the instruction cache.
-constexpr int RUSHED_STEPS = STEP_OPERATIONS <= 48 ? 32 : STEP_OPERATIONS <= 96 ? 16 : STEP_OPERATIONS <= 192 ? 8 : 4;
+constexpr int UNROLLED_STEPS = STEP_OPERATIONS <= 48 ? 32 : STEP_OPERATIONS <= 96 ? 16 : STEP_OPERATIONS <= 192 ? 8 : 4;
 // Blocks on a multiprocessor. More hide more latency, but leave each thread fewer registers.
 constexpr int BLOCKS = SPECIES + CONSTANTS + CHANNELS > 48 ? 2 : MAY_HAVE_EVENTS || CHANNELS > 8 ? 4 : 5;
-constexpr bool RUSHES = CHANNELS <= 24 && STEP_OPERATIONS <= 384;
+constexpr bool SPECULATES = CHANNELS <= 24 && STEP_OPERATIONS <= 384;
 
 OUTLINE Outcome approach_once(Trajectory t, Clock<float> next) { return approach(t, folded(next)); }
 
@@ -43,7 +41,7 @@ INLINE bool is_far_from_stop(const HotState& state, const HotConstants& constant
   return fused(2.0f, now - began, now) < constants.stop;
 }
 
-// First-order laws rise only so fast, so a rush need not look at every step's total.
+// First-order laws rise only so fast, so a speculative round need not look at every step's total.
 constexpr u32 STEPS_PER_TOTAL = IS_FIRST_ORDER ? 4 : 1;
 
 // The most that the total can rise between two that are looked at.
@@ -59,19 +57,19 @@ INLINE bool is_gentle(float abruptness) { return abruptness < 0.999f * ABRUPT; }
 
 // Takes a round from where a fold is due, with no test or branch between its steps. False if one may
 // have been blocked or abrupt, which leaves the state as garbage.
-INLINE bool rush_round(HotState& state, const HotConstants& constants) {
+INLINE bool speculative_round(HotState& state, const HotConstants& constants) {
   float closeness = 0.0f, largest_low = 0.0f, largest_total = 0.0f;
   bool doubt = false;
-  ROLLED for (u32 done = 0; done < ROUND; done += RUSHED_STEPS) {
-    UNROLL for (u32 step = 0; step < RUSHED_STEPS; ++step) {
+  ROLLED for (u32 done = 0; done < ROUND; done += UNROLLED_STEPS) {
+    UNROLL for (u32 step = 0; step < UNROLLED_STEPS; ++step) {
       if (step % STEPS_PER_FOLD == 0)
-        state.clock = folded_if(RUSHED_STEPS >= STEPS_PER_FOLD || done % STEPS_PER_FOLD == 0, state.clock);
+        state.clock = folded_if(UNROLLED_STEPS >= STEPS_PER_FOLD || done % STEPS_PER_FOLD == 0, state.clock);
       const Proposal proposal = propose(state, constants, closeness, [&](Real) { return state.clock; });
       commit(state, proposal);
       closeness = proposal.closeness;
       doubt |= proposal.doubt;
       if (step % STEPS_PER_TOTAL == 0) largest_total = fmaxf(largest_total, proposal.total);
-      if ((step + 1) % lesser<u32>(STEPS_PER_FOLD, RUSHED_STEPS) == 0)
+      if ((step + 1) % lesser<u32>(STEPS_PER_FOLD, UNROLLED_STEPS) == 0)
         largest_low = fmaxf(largest_low, state.clock.low);
     }
   }
@@ -81,14 +79,14 @@ INLINE bool rush_round(HotState& state, const HotConstants& constants) {
          is_gentle(largest_low * (largest_total + unseen_rise(constants)));
 }
 
-// The whole warp rushes until a thread needs care, and such a thread gives its last round
+// The whole warp speculates until a thread needs care, and such a thread gives its last round
 // back. Threads that are not hot compute garbage, unobserved. True if this one could go on.
-INLINE bool rush(HotState& state, const HotConstants& constants, bool is_hot, i32& rounds, i32 last_round) {
+INLINE bool speculate(HotState& state, const HotConstants& constants, bool is_hot, i32& rounds, i32 last_round) {
   HotState before;
   bool is_sound, can_go_on;
   ROLLED do {
     before = state;
-    is_sound = rush_round(state, constants);
+    is_sound = speculative_round(state, constants);
     deduce_counts(state.counts, before.counts);  // so the compiler drops their updates from each step
     can_go_on = !is_hot | (is_sound & is_far_from_stop(state, constants, folded(before.clock).high));
   } while (__all_sync(WARP, can_go_on & (++rounds < last_round)));
@@ -108,11 +106,11 @@ INLINE void run_a_while(Trajectory t, const Slice& slice) {
   if (safe_steps < ROUND) constants.stop = -1.0f;  // then go one close call at a time
   const bool are_any_hot = __any_sync(WARP, is_hot);
   const i32 most_rounds = is_careful || !are_any_hot ? 1 : is_hot ? safe_steps / ROUND : 1 << 30;
-  bool may_rush = !is_hot && are_any_hot;  // a hot thread first has to reach a fold
+  bool may_speculate = !is_hot && are_any_hot;  // a hot thread first has to reach a fold
   ROLLED for (i32 rounds = 0;;) {
-    if (RUSHES && __all_sync(WARP, may_rush)) {
+    if (SPECULATES && !sees_reactions() && __all_sync(WARP, may_speculate)) {
       const i32 next_look = (rounds + ROUNDS_BETWEEN_LOOKS) & -ROUNDS_BETWEEN_LOOKS;
-      may_rush = rush(state, constants, is_hot, rounds, lesser(most_rounds, next_look));
+      may_speculate = speculate(state, constants, is_hot, rounds, lesser(most_rounds, next_look));
     } else {
       ++rounds;
       if (is_hot) {
@@ -120,7 +118,7 @@ INLINE void run_a_while(Trajectory t, const Slice& slice) {
         float abruptness = 0.0f;
         blocked = !run_round(state, constants, abruptness);
         if (IS_FIRST_ORDER) abruptness += state.clock.low * unseen_rise(constants);
-        may_rush = is_gentle(abruptness) & is_far_from_stop(state, constants, began);
+        may_speculate = is_gentle(abruptness) & is_far_from_stop(state, constants, began);
       }
     }
     const bool must_leave = rounds >= most_rounds || (rounds % ROUNDS_BETWEEN_LOOKS == 0 && is_over(slice));

@@ -1,94 +1,83 @@
-"""Builds the tables of the method for large networks, for `grouped.h`."""
+"""The method for any network, however large. It is all tables, so it compiles only once."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from enum import IntEnum
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-from ssa_kernels.methods.kinetics import Kinetics
-from ssa_kernels.methods.method import Method
+from ssa_kernels.methods.kinetics import Generated, Kinetics, Method
 from ssa_kernels.runtime.bytecode import Routine
-from ssa_kernels.runtime.packing import Table, integers
+from ssa_kernels.runtime.packing import Header, Row
 from ssa_kernels.runtime.program import WorkPerEvent
 
 _LARGEST_GROUP = 32
 _NOBODY = -1
 
-
-class _Pairing(IntEnum):
-    """As in model.h."""
-
-    ALONE = 0
-    OTHER = 1
-    SELF_LESS_ONE = 2
-    SELF_IF_TWO = 3
-    GENERAL = 4
+_HEADER = Header("methods/grouped/grouped.h")
+_Pairing = _HEADER.enum("Pairing")
+_Term, _Group, _Dependent = (_HEADER.struct(name).row for name in ("Term", "Group", "Dependent"))
 
 
 class _MassAction(NamedTuple):
     coefficient: int
-    pairing: _Pairing
+    pairing: int
     reactants: list[int]
 
 
-class _Term(NamedTuple):
-    channel: int
-    coefficient: int = 0
-    pairing: _Pairing = _Pairing.GENERAL
-    partner: int = 0
-
-
-def grouped_method(kinetics: Kinetics) -> Method:
-    """Its source is the same for every model, so it compiles only once."""
+def _generate(kinetics: Kinetics) -> Generated:
     assembler = kinetics.assembler
     species = range(kinetics.reacting_count)
     terms_of = _terms_by_owner(kinetics)
-    terms: list[_Term] = []
-    groups: list[tuple[int, int, int]] = []
+    terms: list[Row] = []
+    groups: list[Row] = []
     first_owned = []
     for owner in [*species, _NOBODY]:
         first_owned.append(len(groups))
         size = 1 if owner == _NOBODY else _LARGEST_GROUP
         first, end = len(terms), len(terms) + len(terms_of[owner])
-        groups += [(owner, start, min(start + size, end)) for start in range(first, end, size)]
+        groups += [
+            _Group(owner=owner, first_term=start, end_term=min(start + size, end))
+            for start in range(first, end, size)
+        ]
         terms += terms_of[owner]
 
-    laws = [Routine(0, 0, 0)] * len(kinetics.laws)
-    partnered: list[list[tuple[int, int]]] = [[] for _ in species]
+    laws = [Routine()] * len(kinetics.laws)
+    partnered: list[list[Row]] = [[] for _ in species]
     general: list[list[int]] = [[] for _ in species]
-    for group, (_, first, end) in enumerate(groups):
-        for index, term in enumerate(terms[first:end], first):
+    for group, row in enumerate(groups):
+        for index, term in enumerate(terms[row.first_term : row.end_term], row.first_term):
             if term.pairing is _Pairing.GENERAL:
                 law = kinetics.laws[term.channel]
                 laws[term.channel] = assembler.routine(law)
                 for variable in kinetics.dependence.species_in(law):
                     general[kinetics.slot_of[variable]].append(group)
             elif term.pairing is not _Pairing.ALONE:
-                partnered[term.partner].append((group, index))
+                partnered[term.partner].append(_Dependent(group=group, term=index))
 
     first_leaf = 0
     while 3 * first_leaf + 1 < len(groups):
         first_leaf = 4 * first_leaf + 1
-    firsts = (accumulate(map(len, lists), initial=0) for lists in (partnered, general))
-    fields: dict[str, float | Table] = {
-        "laws": integers(laws),
-        "terms": integers(terms),
-        "groups": integers(groups),
-        "influences": integers(list(zip(first_owned, *firsts, strict=True))),
-        "partnered": integers(list(chain.from_iterable(partnered))),
-        "general": integers(list(chain.from_iterable(general))),
+    influences = _HEADER.struct("Influence").table(
+        first_owned=first_owned,
+        first_partnered=[0, *accumulate(map(len, partnered))],
+        first_general=[0, *accumulate(map(len, general))],
+    )
+    tables = {
+        "laws": laws,
+        "terms": terms,
+        "groups": groups,
+        "influences": influences,
+        "partnered": list(chain.from_iterable(partnered)),
+        "general": list(chain.from_iterable(general)),
         "first_bound_slot": assembler.allocate(len(species)),
         "first_rate_slot": assembler.allocate(len(groups)),
         "first_leaf": first_leaf,
     }
     assembler.allocate((3 - assembler.slot_count) % 4)  # aligns each node's children
-    fields["first_tree_slot"] = assembler.allocate(4 * first_leaf + 1)
-    return Method(
-        "grouped", '#include "methods/grouped/grouped.h"\n', fields, _work(kinetics, len(groups))
-    )
+    tables["first_tree_slot"] = assembler.allocate(4 * first_leaf + 1)
+    return Generated("", tables, _work(kinetics, len(groups)))
 
 
 def _work(kinetics: Kinetics, groups: int) -> WorkPerEvent:
@@ -100,18 +89,25 @@ def _work(kinetics: Kinetics, groups: int) -> WorkPerEvent:
     return WorkPerEvent(60 + 12 * (nodes + terms), 32 * (nodes + terms + changes))
 
 
-def _terms_by_owner(kinetics: Kinetics) -> dict[int, list[_Term]]:
+def _terms_by_owner(kinetics: Kinetics) -> dict[int, list[Row]]:
     forms = [_mass_action(kinetics, channel) for channel in range(len(kinetics.laws))]
     pairs = (form.reactants for form in forms if form and len(form.reactants) == 2)
     degree = Counter(chain.from_iterable(pairs))
-    terms: dict[int, list[_Term]] = defaultdict(list)
+    terms: dict[int, list[Row]] = defaultdict(list)
     for channel, form in enumerate(forms):
         if form is None:
-            terms[_NOBODY].append(_Term(channel))
+            terms[_NOBODY].append(_Term(channel=channel, pairing=_Pairing.GENERAL))
         else:
             reactants = sorted(form.reactants, key=lambda species: (degree[species], species))
             coefficient = kinetics.assembler.constant(form.coefficient)
-            terms[reactants[0]].append(_Term(channel, coefficient, form.pairing, reactants[-1]))
+            terms[reactants[0]].append(
+                _Term(
+                    channel=channel,
+                    coefficient=coefficient,
+                    pairing=form.pairing,
+                    partner=reactants[-1],
+                )
+            )
     return terms
 
 
@@ -133,3 +129,6 @@ def _mass_action(kinetics: Kinetics, channel: int) -> _MassAction | None:
     else:
         return None
     return _MassAction(coefficient, pairing, [kinetics.slot_of[v] for v in variables])
+
+
+GROUPED = Method("grouped", _HEADER, lambda _: True, _generate, is_memory_bound=True)

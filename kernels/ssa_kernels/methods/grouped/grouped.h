@@ -10,17 +10,49 @@
 //
 // Every sum in the tree is recomputed from its four children, so none drifts.
 #pragma once
-constexpr bool MAY_HAVE_EVENTS = true;
+#define CPU_RUNNER "runtime/devices/stepwise.h"
+#define GPU_RUNNER CPU_RUNNER
+constexpr bool INTERLEAVES_SLOTS = false, MAY_HAVE_EVENTS = true;
 #include "runtime/trajectory/timeline.h"
 
+// The propensity of a term's channel is its coefficient times the counts of its group's owner and
+// of its partner, where it has them.
+enum Pairing { ALONE, OTHER, SELF_LESS_ONE, SELF_IF_TWO, GENERAL };
+
+struct Term {
+  i32 channel, coefficient, pairing, partner;
+};
+
+struct Group {
+  i32 owner, first_term, end_term;
+};
+
+struct Dependent {
+  i32 group, term;
+};
+
+// What to update when a species changes: ranges of groups, of `partnered` and of `general`.
+struct Influence {
+  i32 first_owned, first_partnered, first_general;
+};
+
+struct Tables : Model {
+  Array<Term> terms;
+  Array<Group> groups;
+  Array<Influence> influences;
+  Array<Dependent> partnered;
+  Array<i32> general;
+  i64 first_bound_slot, first_rate_slot, first_tree_slot, first_leaf;
+};
+
 INLINE double& bound_of(Trajectory t, i32 species) {
-  return slot(t, model_of(t).first_bound_slot + species);
+  return slot(t, tables_of(t).first_bound_slot + species);
 }
 
-INLINE double& rate_of(Trajectory t, i32 group) { return slot(t, model_of(t).first_rate_slot + group); }
+INLINE double& rate_of(Trajectory t, i32 group) { return slot(t, tables_of(t).first_rate_slot + group); }
 
 // The root is node 0, and the children of n are 4n + 1 to 4n + 4: one aligned 32-byte sector.
-INLINE double* tree_of(Trajectory t) { return &slot(t, model_of(t).first_tree_slot); }
+INLINE double* tree_of(Trajectory t) { return &slot(t, tables_of(t).first_tree_slot); }
 
 struct alignas(16) Siblings {
   double first, second, third, fourth;
@@ -44,7 +76,7 @@ INLINE double partner_factor(i32 pairing, double count) {
 }
 
 INLINE double coefficient_of(Trajectory t, const Term& term) {
-  return operand(t, model_of(t).literals.data, term.coefficient);
+  return operand(t, tables_of(t).literals.data, term.coefficient);
 }
 
 // A term's part of its group's rate, if counts were as in the slots from `first_slot` on.
@@ -55,13 +87,13 @@ INLINE double term_rate(Trajectory t, const Term& term, i64 first_slot) {
 }
 
 INLINE double weight_of(Trajectory t, i32 group) {
-  const i32 owner = at(model_of(t).groups, group).owner;
+  const i32 owner = at(tables_of(t).groups, group).owner;
   return owner < 0 ? rate_of(t, group) : slot(t, owner) * rate_of(t, group);
 }
 
 INLINE void reweigh(Trajectory t, i32 group) {
   double* tree = tree_of(t);
-  i32 node = (i32)model_of(t).first_leaf + group;
+  i32 node = (i32)tables_of(t).first_leaf + group;
   const double weight = weight_of(t, group);
   if (tree[node] == weight) return;
   tree[node] = weight;
@@ -72,7 +104,7 @@ INLINE void reweigh(Trajectory t, i32 group) {
 }
 
 OUTLINE void compute_rate(Trajectory t, i32 index) {
-  const Model& model = model_of(t);
+  const Tables& model = tables_of(t);
   const Group group = at(model.groups, index);
   double rate = 0.0;
   ROLLED for (i32 i = group.first_term; i < group.end_term; ++i) {
@@ -88,7 +120,7 @@ OUTLINE void compute_rate(Trajectory t, i32 index) {
 }
 
 INLINE void reset_method(Trajectory t) {
-  const Model& model = model_of(t);
+  const Tables& model = tables_of(t);
   ROLLED for (i32 i = 0; i + 1 < model.influences.size; ++i) bound_of(t, i) = with_slack(slot(t, i));
   double* tree = tree_of(t);
   ROLLED for (i32 leaf = 0; leaf <= 3 * model.first_leaf; ++leaf) {
@@ -102,7 +134,7 @@ INLINE void reset_method(Trajectory t) {
 INLINE double total_propensity(Trajectory t) {
   const double* tree = tree_of(t);
   if (tree[0] < LARGEST_PROPENSITY) return tree[0];
-  const Model& model = model_of(t);
+  const Tables& model = tables_of(t);
   const double* leaves = tree + model.first_leaf;
   i32 heaviest = 0;
   ROLLED for (i32 i = 1; i < model.groups.size; ++i)
@@ -113,7 +145,7 @@ INLINE double total_propensity(Trajectory t) {
 // Returns a leaf, and leaves in `target` how far into that leaf's weight it fell.
 INLINE i32 descend(Trajectory t, double& target) {
   const double* tree = tree_of(t);
-  const i32 first_leaf = (i32)model_of(t).first_leaf;
+  const i32 first_leaf = (i32)tables_of(t).first_leaf;
   i32 node = 0;
   while (node < first_leaf) {
     const Siblings s = children_of(tree, node);
@@ -132,7 +164,7 @@ INLINE i32 descend(Trajectory t, double& target) {
 
 // After a miss: lowers the bound in whose slack the target fell, if any, and renews the rate.
 OUTLINE void tighten(Trajectory t, i32 index, double owners, double target) {
-  const Model& model = model_of(t);
+  const Tables& model = tables_of(t);
   const Group group = at(model.groups, index);
   ROLLED for (i32 i = group.first_term; i < group.end_term && target >= 0.0; ++i) {
     const Term term = at(model.terms, i);
@@ -146,7 +178,7 @@ OUTLINE void tighten(Trajectory t, i32 index, double owners, double target) {
 
 // Rates only grow here. Rounding may leave them a few ulps off until the next miss renews them.
 OUTLINE void raise_bound(Trajectory t, i32 species, i32 first, i32 end) {
-  const Model& model = model_of(t);
+  const Tables& model = tables_of(t);
   const double old = bound_of(t, species), raised = with_slack(slot(t, species));
   bound_of(t, species) = raised;
   ROLLED for (i32 i = first; i < end; ++i) {
@@ -159,7 +191,7 @@ OUTLINE void raise_bound(Trajectory t, i32 species, i32 first, i32 end) {
 }
 
 INLINE void propagate(Trajectory t, i32 species) {
-  const Model& model = model_of(t);
+  const Tables& model = tables_of(t);
   const Influence first = at(model.influences, species), end = at(model.influences, species + 1);
   if (first.first_partnered < end.first_partnered && slot(t, species) > bound_of(t, species))
     raise_bound(t, species, first.first_partnered, end.first_partnered);
@@ -171,7 +203,7 @@ INLINE void propagate(Trajectory t, i32 species) {
 }
 
 INLINE void fire_reaction(Trajectory t, double total) {
-  const Model& model = model_of(t);
+  const Tables& model = tables_of(t);
   double target = total * next_uniform(head_of(t).random);
   const i32 index = descend(t, target);
   // Rounding can lead to an empty leaf, once in 1e16 steps. Nothing fires then.

@@ -1,6 +1,5 @@
 // What chance decides about the next reaction: how long it waits, and which channel it picks.
 #pragma once
-#include "runtime/arithmetic/polynomial.h"
 #include "runtime/arithmetic/random.h"
 
 // Waits are measured in ticks of ln 2, so that each halving of the uniform adds exactly one.

@@ -1,7 +1,7 @@
 // Float32 operations for generated rate laws. Where float32 cannot vouch for a result, they raise
 // `doubt`, and that step of that trajectory is taken in float64 instead.
 #pragma once
-#include "runtime/arithmetic/polynomial.h"
+#include "runtime/arithmetic/lanes.h"
 
 INLINE Mask outside(Real x, float low, float high) { return !(x >= low) | !(x <= high); }
 

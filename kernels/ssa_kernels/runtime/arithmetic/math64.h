@@ -1,6 +1,6 @@
 // Elementary functions in float64. A platform's own differ in their last bits; these do not.
 #pragma once
-#include "runtime/arithmetic/polynomial.h"
+#include "runtime/arithmetic/lanes.h"
 
 constexpr double LN2_HIGH = 0.6931471805599453, LN2_LOW = 2.3190468138462996e-17;
 constexpr double HALF_PI_HIGH = 1.5707963267948966, HALF_PI_LOW = 6.123233995736766e-17;

@@ -16,15 +16,15 @@ from numpy.typing import NDArray
 
 from ssa_kernels.runtime.devices.cxx import CxxToolchain
 from ssa_kernels.runtime.devices.device import (
+    TALLY,
     Argument,
     Buffer,
     Device,
     Module,
     Stepper,
-    Tally,
     Zeros,
 )
-from ssa_kernels.runtime.devices.workspace import TALLY
+from ssa_kernels.runtime.packing import Row
 
 
 def _address(array: NDArray[Any]) -> int:
@@ -108,7 +108,7 @@ class _Stepper(Stepper):
         self._tally = tally
         self._is_fresh = True
 
-    def advance(self, seconds: float) -> Tally:
+    def advance(self, seconds: float) -> Row:
         self._library.advance(self._context, seconds, self._is_fresh)
         self._is_fresh = False
-        return Tally._make(TALLY.unpack(self._tally.owner))
+        return TALLY.read(self._tally.owner)

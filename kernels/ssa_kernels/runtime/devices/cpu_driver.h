@@ -1,6 +1,7 @@
-// Runs a chunk on one CPU core for a slice of time.
+// Runs a chunk on one CPU core for a slice of time. Each place holds one trajectory, and takes the
+// chunk's next one as soon as that finishes. The method's CPU_RUNNER defines PLACES and `Runner`.
 #pragma once
-#include "runtime/devices/cpu_places.h"
+#include "runtime/trajectory/timeline.h"
 
 struct Timespec {
   long seconds, nanoseconds;
@@ -17,26 +18,31 @@ INLINE double monotonic_seconds() {
   return now.seconds + 1e-9 * now.nanoseconds;
 }
 
-#ifdef DIRECT_METHOD
-#include "methods/direct/vector.h"
-#else
-constexpr int PLACES = 1;
+// Work is counted in hot steps, to look at the time about every 30 microseconds.
+constexpr i32 WORK_BETWEEN_LOOKS = 2048, CAREFUL_WORK = 16;
 
-// A step takes from 50 nanoseconds to milliseconds, where each is a switch in a large network. So
-// the steps between two looks at the time double only while they are quick.
-struct Runner {
-  i32 steps = 1;
+INLINE void retire(Trajectory t) {
+  launch_of(t).tally->events += head_of(t).events;
+  launch_of(t).tally->finished += 1;
+}
 
-  void work_a_while(const Context& context) {
-    const Trajectory t = trajectory_at(context, 0);
-    const double began = monotonic_seconds();
-    for (i32 work = steps * CAREFUL_WORK; work > 0 && fill(t, work);) take_careful_steps(t, steps, work);
-    steps = monotonic_seconds() - began < 1e-4 ? lesser(2 * steps, 256) : 1;
+// Leaves a running trajectory in the place, unless the chunk or the work allowed is used up.
+INLINE bool fill(Trajectory t, i32& work) {
+  const Launch& launch = launch_of(t);
+  while (!running(t) && (i64)launch.tally->started < launch.items && work > 0 && !is_lost(launch)) {
+    start(t, (i32)launch.tally->started++);
+    work -= 1 + launch.slot_count / 8;
+    if (!running(t)) retire(t);
   }
+  return running(t);
+}
 
-  void rest(const Context&) {}
-};
-#endif
+INLINE void take_careful_steps(Trajectory t, i32 steps, i32& work) {
+  for (; steps > 0 && running(t); --steps, work -= CAREFUL_WORK) careful_step(t);
+  if (!running(t)) retire(t);
+}
+
+#include CPU_RUNNER
 
 EXPORT int places() { return PLACES; }
 

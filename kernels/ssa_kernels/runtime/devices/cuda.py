@@ -16,16 +16,16 @@ from numpy.typing import NDArray
 
 from ssa_kernels.errors import DeviceError, LimitError, ToolchainError
 from ssa_kernels.runtime.devices.device import (
+    TALLY,
     Argument,
     Buffer,
     Device,
     Module,
     Stepper,
-    Tally,
     Zeros,
 )
 from ssa_kernels.runtime.devices.nvrtc import NvrtcToolchain
-from ssa_kernels.runtime.devices.workspace import TALLY
+from ssa_kernels.runtime.packing import Row
 
 try:
     import cupy
@@ -247,12 +247,14 @@ class _Stepper(Stepper):
         self._tally = tally
         self._pinned = cupy.cuda.alloc_pinned_memory(TALLY.size)
         self._warps = places // _WARP
-        self._rosters = cubin.gpu.allocate(2 * 4 * self._warps)
-        self._roster, self._next_roster = (self._rosters.address + 4 * n for n in (0, self._warps))
+        self._work_lists = cubin.gpu.allocate(2 * 4 * self._warps)
+        self._work_list, self._next_list = (
+            self._work_lists.address + 4 * n for n in (0, self._warps)
+        )
         self._is_fresh = True
         self._longest_launch = _LONGEST_LAUNCH
 
-    def advance(self, seconds: float) -> Tally:
+    def advance(self, seconds: float) -> Row:
         gpu = self._cubin.gpu
         cycles = int(min(seconds, self._longest_launch) * gpu.clock)
         began = time.perf_counter()
@@ -263,18 +265,18 @@ class _Stepper(Stepper):
                 np.int64(cycles),
                 np.int64(gpu.interruption.address),
                 np.int32(self._warps),
-                np.int64(0 if self._is_fresh else self._roster),
-                np.int64(self._next_roster),
+                np.int64(0 if self._is_fresh else self._work_list),
+                np.int64(self._next_list),
             )
             self._cubin.launch("advance", max(1, self._warps) * _WARP, *arguments)
             gpu.copy_to_host(self._pinned.ptr, self._tally.address, TALLY.size)
             gpu.wait()
             gpu.end_interruption()
-        tally = Tally._make(TALLY.unpack(self._pinned))
+        tally = TALLY.read(self._pinned)
         is_draining = gpu.multiprocessors * _SCHEDULERS < tally.busy_warps < 0.97 * self._warps
         self._longest_launch = _LONGEST_DRAINING_LAUNCH if is_draining else _LONGEST_LAUNCH
         self._is_fresh, self._warps = False, tally.busy_warps
-        self._roster, self._next_roster = self._next_roster, self._roster
+        self._work_list, self._next_list = self._next_list, self._work_list
         # A Jetson's clock follows its load. A slice that ends early only errs towards the fastest.
         if seconds >= _MEASURABLE_SECONDS:
             seeming = cycles / (time.perf_counter() - began)

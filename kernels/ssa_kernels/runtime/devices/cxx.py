@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ssa_kernels.errors import ToolchainError
 from ssa_kernels.runtime.devices.toolchain import Toolchain
-from ssa_kernels.runtime.packing import NATIVE
+from ssa_kernels.runtime.packing import INCLUDE_ROOT
 
 # Contraction would fuse products and sums differently on each target, and so change bits.
 COMMON_OPTIONS = (
@@ -82,7 +82,11 @@ class CxxToolchain(Toolchain):
         with tempfile.TemporaryDirectory() as scratch:
             library = Path(scratch, "kernel.so")
             linking = ["-shared", "-nostdlib", "-o", str(library), "-lm", "-lc", "-lgcc"]
-            _run(self.command, [*self.options, f"-I{NATIVE}", "-x", "c++", "-", *linking], source)
+            _run(
+                self.command,
+                [*self.options, f"-I{INCLUDE_ROOT}", "-x", "c++", "-", *linking],
+                source,
+            )
             return library.read_bytes()
 
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ssa_kernels.runtime.devices.toolchain import Toolchain
-from ssa_kernels.runtime.packing import Layout
+from ssa_kernels.runtime.packing import Header, Row, located
 
 
 class Buffer(NamedTuple):
@@ -31,33 +31,21 @@ class Zeros(NamedTuple):
     """An argument that a kernel fills in."""
 
     shape: tuple[int, ...]
-    dtype: type[np.generic]
+    dtype: DTypeLike
 
 
 Argument = int | bytes | NDArray[Any] | Zeros
 
-
-class Tally(NamedTuple):
-    """As in trajectory.h."""
-
-    progress: int = 0
-    busy_warps: int = 0
-    events: int = 0
-    started: int = 0
-    finished: int = 0
-    failed: int = 0
-    status: int = 0
-    culprit: int = 0
-    item: int = 0
-    time: float = 0.0
-    value: float = 0.0
+TRAJECTORY = Header("runtime/trajectory/trajectory.h")
+TALLY = TRAJECTORY.struct("Tally")
 
 
 class Stepper(ABC):
     """Advances the trajectories of one launch."""
 
     @abstractmethod
-    def advance(self, seconds: float) -> Tally: ...
+    def advance(self, seconds: float) -> Row:
+        """Returns the tally."""
 
 
 class Module(ABC):
@@ -114,9 +102,9 @@ class Device(ABC):
     @abstractmethod
     def upload(self, data: bytes) -> Buffer: ...
 
-    def place(self, layout: Layout, packed: bytes) -> Placed:
+    def place(self, packed: bytes) -> Placed:
         buffer = self.upload(packed)
-        return Placed(layout.located(packed, buffer.address), buffer)
+        return Placed(located(packed, buffer.address), buffer)
 
     @abstractmethod
     def read(self, buffer: Buffer, offset: int, count: int) -> NDArray[np.float64]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ssa_kernels.errors import ToolchainError
 from ssa_kernels.runtime.devices.toolchain import Toolchain
-from ssa_kernels.runtime.packing import NATIVE
+from ssa_kernels.runtime.packing import INCLUDE_ROOT
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ class NvrtcToolchain(Toolchain):
             return buffer.raw
 
         try:
-            options = [option.encode() for option in (*self.options, f"-I{NATIVE}", *extra_options)]
+            options = [
+                option.encode() for option in (*self.options, f"-I{INCLUDE_ROOT}", *extra_options)
+            ]
             array = (ctypes.c_char_p * len(options))(*options)
             status = nvrtc.nvrtcCompileProgram(program, len(options), array)
             log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")

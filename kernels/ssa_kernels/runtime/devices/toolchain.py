@@ -34,7 +34,10 @@ class Toolchain(ABC):
     def compile(self, source: str) -> bytes: ...
 
     def source_of(self, program: Program, task: str = ENSEMBLE_TASK) -> str:
-        return f'{program.source}{task}#include "{self.driver}"\n'
+        return self.with_driver(program.source + task)
+
+    def with_driver(self, method_and_task: str) -> str:
+        return f'{method_and_task}#include "{self.driver}"\n'
 
     def prepare(self) -> None:
         """Builds the code that no model has a part in."""

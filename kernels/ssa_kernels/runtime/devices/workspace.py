@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ssa_kernels.runtime.devices.device import Buffer, Device, Module, Placed, Tally
-from ssa_kernels.runtime.packing import Layout
+from ssa_kernels.runtime.devices.device import TALLY, TRAJECTORY, Buffer, Device, Module, Placed
 from ssa_kernels.runtime.program import Program
-from ssa_kernels.runtime.trajectory.failures import Failure, Status
+from ssa_kernels.runtime.trajectory.failures import Failure
 
-HEAD_BYTES = 96
-PROGRESS_UNIT = 2**20
-TALLY = Layout("runtime/trajectory/trajectory.h", "Tally")
-
-_LAUNCH = Layout("runtime/trajectory/trajectory.h", "Launch")
+HEAD_BYTES, _PROGRESS_UNIT, _STRUCT_WORDS = map(
+    TRAJECTORY.constant, ["HEAD_BYTES", "PROGRESS_UNIT", "STRUCT_WORDS"]
+)
+_LAUNCH = TRAJECTORY.struct("Launch")
 _MOST_LANES = 16
 
 
@@ -66,7 +64,7 @@ class Workspace:
         self._resident = resident
         self._task = task
         self._items = items
-        self.tally = Tally()
+        self.tally = TALLY.row()
         self.stride = _stride(items)
         places = resident.device.places(resident.width, items, HEAD_BYTES + 8 * slot_count)
         heads = _aligned(TALLY.size + 8 * len(resident.program.variables))
@@ -75,7 +73,7 @@ class Workspace:
         self.result_buffer = allocate_results(8 * result_rows * self.stride)
         self.results = self.result_buffer.address
         address = self._state.address
-        packed = _LAUNCH.pack(
+        packed = _LAUNCH.to_bytes(
             tally=address,
             heads=address + heads,
             slots=address + slots,
@@ -85,7 +83,7 @@ class Workspace:
             items=items,
             **launch,
         )
-        context = packed + resident.tables.struct + task.struct
+        context = packed + resident.tables.struct.ljust(8 * _STRUCT_WORDS, b"\0") + task.struct
         self._stepper = resident.module.stepper(context, self._state, places)
 
     def advance(self, seconds: float) -> Failure | None:
@@ -94,14 +92,12 @@ class Workspace:
             return None
         variables = len(self._resident.program.variables)
         slots = self._resident.device.read(self._state, TALLY.size, variables).tolist()
-        return Failure(
-            Status(tally.status), tally.culprit, tally.item, tally.time, tally.value, slots
-        )
+        return Failure(tally, slots)
 
     @property
     def finished(self) -> bool:
-        return self.tally.finished == self._items
+        return bool(self.tally.finished == self._items)
 
     @property
     def progress(self) -> float:
-        return min(1.0, (self.tally.finished + self.tally.progress / PROGRESS_UNIT) / self._items)
+        return min(1.0, (self.tally.finished + self.tally.progress / _PROGRESS_UNIT) / self._items)

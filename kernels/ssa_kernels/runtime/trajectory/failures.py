@@ -3,43 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import NamedTuple
 
 from ssa_kernels.errors import KernelsError, LimitError, RequestError, SimulationError
 from ssa_kernels.model.network import Kind
+from ssa_kernels.runtime.packing import Header, Row
 from ssa_kernels.runtime.program import Program
 
 _SHOWN_SPECIES = 16
-
-
-class Status(IntEnum):
-    """As in trajectory.h."""
-
-    BAD_LAW = 2
-    COUNT_OUT_OF_RANGE = 3
-    BAD_INITIAL_COUNT = 4
-    UNSET_VALUE = 5
-    BAD_ASSIGNMENT = 6
-    ENDLESS_EVENTS = 7
-    RETRIGGERED = 8
-    BAD_OUTPUT = 9
-    TOO_MANY_EVENTS = 10
+Status = Header("runtime/trajectory/trajectory.h").enum("Status")
 
 
 class Failure(NamedTuple):
-    status: Status
-    culprit: int
-    item: int
-    time: float
-    value: float
+    tally: Row
     slots: Sequence[float]
 
 
 def explain(
     failure: Failure, program: Program, outputs: Sequence[str], trajectory: str, max_events: int
 ) -> KernelsError:
-    status, culprit, _, time, value, _ = failure
+    tally = failure.tally
+    status, culprit, time, value = Status(tally.status), tally.culprit, tally.time, tally.value
 
     def variable_in(slot: float) -> str:
         return program.variables[program.slot_of.index(int(slot))].name
@@ -88,8 +72,8 @@ def _state(failure: Failure, program: Program) -> str:
         for variable, slot in zip(program.variables, program.slot_of, strict=True)
         if variable.kind is Kind.SPECIES
     ]
-    if len(counts) > _SHOWN_SPECIES and failure.status is Status.BAD_LAW:
-        law = program.channels[failure.culprit].law
+    if len(counts) > _SHOWN_SPECIES and failure.tally.status == Status.BAD_LAW:
+        law = program.channels[failure.tally.culprit].law
         counts.sort(key=lambda count: count[0] not in law)
     shown = [f"{name} = {count:.0f}" for name, count in counts[:_SHOWN_SPECIES]]
     return ", ".join(shown + ["..."] * (len(counts) > _SHOWN_SPECIES)) or "no species"

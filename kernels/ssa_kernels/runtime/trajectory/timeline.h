@@ -109,6 +109,7 @@ INLINE void apply_channel(Trajectory t, i32 channel) {
     slot(t, change.slot) = count + amount;
   }
   count_events(t, 1);
+  if (sees_reactions() && running(t)) see_reaction(t, channel);
 }
 
 // A law's value, or 0 after failing the trajectory if it is no propensity.

@@ -1,11 +1,11 @@
-// One trajectory's state in memory, where it rests between slices.
+// A running trajectory in memory, where it rests between slices, and what its task and its method do.
+// The method defines INTERLEAVES_SLOTS and MAY_HAVE_EVENTS before it includes this.
 #pragma once
 #include "runtime/arithmetic/clock.h"
 #include "runtime/model.h"
 
-// On a GPU the direct method interleaves a warp's slots, since its threads read the same ones.
-#if defined(__CUDACC__) && defined(DIRECT_METHOD)
-constexpr int INTERLEAVE = 32;
+#ifdef __CUDACC__
+constexpr int INTERLEAVE = INTERLEAVES_SLOTS ? 32 : 1;  // pays where a warp's threads read the same slots
 #else
 constexpr int INTERLEAVE = 1;
 #endif
@@ -33,7 +33,7 @@ enum Status {
 
 constexpr double LARGEST_COUNT = 0x1p53;
 constexpr double LARGEST_PROPENSITY = 0x1p100;
-constexpr double PROGRESS_UNIT = 0x1p20;
+constexpr int PROGRESS_UNIT = 0x100000, HEAD_BYTES = 96, STRUCT_WORDS = 64;
 
 struct alignas(16) Head {
   Random<u32> random;
@@ -49,19 +49,19 @@ struct alignas(16) Head {
   bool can_narrow;   // all constants fit float32
   bool past_origin;  // conditions on time are taken just after the origin, not at it
 };
-static_assert(sizeof(Head) == 96, "HEAD_BYTES in workspace.py");
+static_assert(sizeof(Head) == HEAD_BYTES);
 
 // What a chunk tells the host. The failed trajectory's variables follow it.
 struct Tally {
   u64 progress;  // of the running trajectories, in PROGRESS_UNITs each
-  u64 busy_warps;  // on a GPU, the length of the next slice's roster
+  u64 busy_warps;  // on a GPU, those that the next slice starts
   u64 events, started, finished;
   u64 failed, status, culprit, item;
   double time, value;
 };
 
-// Defined by the task: what the trajectories of a chunk start from, are driven by and report.
-struct Task;
+struct Tables;  // the method's, which extend `Model`
+struct Task;    // what the trajectories of a chunk start from, are driven by and report
 
 struct Launch {
   Head* heads;
@@ -83,8 +83,7 @@ struct Launch {
 // All that a chunk's trajectories share.
 struct Context {
   Launch launch;
-  Model model;
-  u64 task[64];
+  u64 tables[STRUCT_WORDS], task[STRUCT_WORDS];
 };
 
 #ifdef __CUDACC__
@@ -119,7 +118,8 @@ INLINE Trajectory trajectory_at(const Context& shared, i64 place) {
 }
 
 INLINE const Launch& launch_of(Trajectory t) { return context_of(t).launch; }
-INLINE const Model& model_of(Trajectory t) { return context_of(t).model; }
+INLINE const Model& model_of(Trajectory t) { return *(const Model*)context_of(t).tables; }
+INLINE const Tables& tables_of(Trajectory t) { return *(const Tables*)context_of(t).tables; }
 INLINE const Task& task_of(Trajectory t) { return *(const Task*)context_of(t).task; }
 INLINE Head& head_of(Trajectory t) { return *in_global_memory(t.head); }
 // Whether the chunk is to end early.
@@ -129,6 +129,11 @@ INLINE double& slot(Trajectory t, i64 index) { return in_global_memory(t.slots)[
 INLINE float& narrow_slot(Trajectory t, i64 index) { return in_global_memory(t.slots)[index * INTERLEAVE].narrow; }
 INLINE i64& whole_slot(Trajectory t, i64 index) { return in_global_memory(t.slots)[index * INTERLEAVE].whole; }
 INLINE bool running(Trajectory t) { return head_of(t).status == RUNNING; }
+INLINE void finish(Trajectory t) { head_of(t).status = FINISHED; }
+
+INLINE double& result(Trajectory t, i64 row) {
+  return in_global_memory(launch_of(t).results)[row * launch_of(t).result_stride + head_of(t).item];
+}
 
 INLINE double last_reaction_time(Trajectory t) {
   return lesser(head_of(t).origin + duration_of(head_of(t).clock), head_of(t).next_switch);
@@ -167,8 +172,14 @@ INLINE i64 offset_of(Trajectory t) {
 
 // A change of an input. A list of them ends with an infinite time.
 struct Input {
-  double time, value, variable;
+  double time, value;
+  i64 variable;
 };
+
+INLINE i32 apply_input(Trajectory t, Input input) {
+  slot(t, input.variable) = input.value;
+  return (i32)input.variable;
+}
 
 // The task's part.
 INLINE void begin_task(Trajectory t);  // sets the head's random, origin and next_sample
@@ -177,7 +188,12 @@ INLINE double given_value(Trajectory t, i32 variable);  // NaN for the model's o
 INLINE double next_input_time(Trajectory t);
 INLINE i32 apply_next_input(Trajectory t);  // returns the variable that it set
 INLINE void record_sample(Trajectory t);    // moves next_sample on, or finishes
+INLINE double end_time(Trajectory t);       // no sample is later
 INLINE double share_done(Trajectory t);
+// A task that sees each reaction, just after it, keeps trajectories out of a method's fastest loop,
+// with the same bits. There or at a sample, it stops a trajectory by calling `finish`.
+INLINE bool sees_reactions();
+INLINE void see_reaction(Trajectory t, i32 channel);
 
 // The method's part.
 INLINE void reset_method(Trajectory t);  // after anything but a reaction has changed the state

@@ -10,14 +10,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ssa_kernels.runtime.packing import Floats, Header
 from ssa_kernels.runtime.slicing import Pause
 
 Limbs = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
-WHOLE_LIMBS, _WHOLE_SQUARES = 6, 2
-REAL_LIMBS, _REAL_SQUARES = 32, 11
-_FIXED_POINT = 192
+HEADER = Header("tasks/ensemble/reduce.h")
+WHOLE_LIMBS, _WHOLE_SQUARES, REAL_LIMBS, _REAL_SQUARES, _FIXED_POINT = map(
+    HEADER.constant, ["WHOLE_LIMBS", "WHOLE_SQUARES", "REAL_LIMBS", "REAL_SQUARES", "FIXED_POINT"]
+)
 _BASE = 2**32
 
 VALUES_BETWEEN_CARRIES = 2**27

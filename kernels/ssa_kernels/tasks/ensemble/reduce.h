@@ -5,7 +5,6 @@
 #pragma once
 #include "runtime/arithmetic/scalar.h"
 
-// As in moments.py.
 constexpr int WHOLE_LIMBS = 6, WHOLE_SQUARES = 2, REAL_LIMBS = 32, REAL_SQUARES = 11;
 constexpr int FIXED_POINT = 192;
 

@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 
 from ssa_kernels.runtime.devices.device import Argument, Module, Zeros
 from ssa_kernels.runtime.devices.workspace import Workspace
-from ssa_kernels.runtime.packing import Layout
 from ssa_kernels.runtime.slicing import spans
 from ssa_kernels.tasks.ensemble import moments
 from ssa_kernels.tasks.ensemble.request import Ensemble
 from ssa_kernels.tasks.ensemble.summary import Summary
 from ssa_kernels.tasks.ensemble.value_counts import BATCH, Tallies
 
-_CELLS = Layout("tasks/ensemble/reduce.h", "Cells")
-_STRETCH = 4096
+_CELLS = moments.HEADER.struct("Cells")
+_STRETCH = moments.HEADER.constant("STRETCH")
 _WIDEST_COUNTED = 2**18
 
 
@@ -55,7 +54,7 @@ class Reduction:
             "real_outputs": len(ensemble.compiled_outputs.real),
             "length": length,
         }
-        self._cells = _CELLS.pack(**self._fields)
+        self._cells = _CELLS.to_bytes(**self._fields)
 
     def sums(self) -> Summary:
         ensemble = self._ensemble
@@ -132,7 +131,9 @@ class Reduction:
         start = fields["results"] + 8 * (row * fields["stride"] + scenario * self._length)
         for span in spans(self._length, BATCH):
             length = span.stop - span.start
-            alone = _CELLS.pack(**fields | {"results": start + 8 * span.start, "length": length})
+            alone = _CELLS.to_bytes(
+                **fields | {"results": start + 8 * span.start, "length": length}
+            )
             yield self._sorted(alone, np.zeros(1, np.int64), np.array([cell]), length)
 
     def _sorted(

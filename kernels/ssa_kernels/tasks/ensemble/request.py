@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,11 @@ from ssa_kernels.model.network import Kind
 from ssa_kernels.runtime.devices.device import Placed
 from ssa_kernels.runtime.names import input_variable, settable_variable
 from ssa_kernels.runtime.outputs import compile_outputs
-from ssa_kernels.runtime.packing import Layout, Table, doubles, integers
+from ssa_kernels.runtime.packing import Fields, Floats, Header
 from ssa_kernels.runtime.program import Program
 from ssa_kernels.runtime.slicing import PIECE_BYTES, Pause, byte_pieces, no_pause, spans
+from ssa_kernels.runtime.trajectory.state import INPUT, SOURCE, sources
 from ssa_kernels.tasks.ensemble.moments import REAL_LIMBS, WHOLE_LIMBS
-
-Floats = NDArray[np.float64]
 
 DEFAULT_MAX_EVENTS = 10**9
 MAX_TRAJECTORIES = 2**40
@@ -32,9 +31,9 @@ MAX_COUNT = 2**53
 _FEW_VALUES = 256
 """Python checks these sooner than NumPy does, whose code is seldom in the CPU's cache."""
 
-TASK = Layout("tasks/ensemble/ensemble.h", "Task")
-_END_OF_SCHEDULE = np.array([[math.inf, 0, 0]])
-_NO_INPUTS = {"first_input": integers([0]), "inputs": doubles(_END_OF_SCHEDULE)}
+_TASK = Header("tasks/ensemble/ensemble.h").struct("Task")
+_END_OF_SCHEDULE = INPUT.table(time=[math.inf])
+_NO_INPUTS = _TASK.arrays(first_input=[0], inputs=_END_OF_SCHEDULE)
 
 
 class Schedule(NamedTuple):
@@ -84,9 +83,9 @@ class Ensemble:
         self.summary_row_bytes = 8 * words
         """Of a summary's sums for one scenario and time."""
         self.sample_rows = len(spec.times) * len(self.outputs)
-        self.task = TASK.pack(
+        self.task = _TASK.pack(
             start_time=spec.start_time,
-            times=doubles(spec.times),
+            times=spec.times,
             **self.compiled_outputs.tables,
             **(_given_values(program, spec, pause) if spec.values else {}),
             **(_schedules(program, spec, pause) if spec.inputs else _NO_INPUTS),
@@ -150,9 +149,8 @@ def check_values(program: Program, index: int, values: Floats) -> None:
             )
 
 
-def _given_values(program: Program, spec: EnsembleSpec, pause: Pause) -> dict[str, Table]:
-    sources = np.full((len(program.variables), 3), -1)
-    first, pieces = 0, []
+def _given_values(program: Program, spec: EnsembleSpec, pause: Pause) -> Fields:
+    first, pieces, given = 0, [], {}
     for name, values in spec.values.items():
         index = settable_variable(program, name)
         rows, columns = values.shape
@@ -166,12 +164,14 @@ def _given_values(program: Program, spec: EnsembleSpec, pause: Pause) -> dict[st
             pause()
             check_values(program, index, flat[span])
             pieces.append(flat[span].tobytes())
-        sources[program.slot_of[index]] = first, columns * (rows > 1), columns > 1
+        given[name] = SOURCE.row(
+            first=first, scenario_stride=columns * (rows > 1), trajectory_stride=columns > 1
+        )
         first += values.size
-    return {"sources": integers(sources), "values": _table(pieces, first)}
+    return {"sources": sources(program, given), "values": b"".join(pieces)}
 
 
-def _schedules(program: Program, spec: EnsembleSpec, pause: Pause) -> dict[str, Table]:
+def _schedules(program: Program, spec: EnsembleSpec, pause: Pause) -> Fields:
     if len(spec.inputs) not in (1, spec.scenarios):
         raise RequestError(
             f"there are {len(spec.inputs)} sets of inputs for {spec.scenarios} scenarios"
@@ -189,13 +189,7 @@ def _schedules(program: Program, spec: EnsembleSpec, pause: Pause) -> dict[str, 
             pieces += byte_pieces(rows, pause)
             length += len(rows)
         firsts.append(starts[key])
-    return {"first_input": integers(firsts), "inputs": _table(pieces, length)}
-
-
-def _table(pieces: list[bytes], length: int) -> Table:
-    table = doubles([])
-    table.data, table.length = b"".join(pieces), length
-    return table
+    return {"first_input": firsts, "inputs": b"".join(pieces)}
 
 
 def check_schedule(name: str, schedule: Schedule) -> None:
@@ -207,12 +201,11 @@ def check_schedule(name: str, schedule: Schedule) -> None:
         raise RequestError(f"the values of the input {name} must be finite")
 
 
-def _merged(program: Program, schedules: Mapping[str, Schedule]) -> Floats:
+def _merged(program: Program, schedules: Mapping[str, Schedule]) -> NDArray[Any]:
     parts = [_END_OF_SCHEDULE]
     for name, (times, values) in schedules.items():
         slot = program.slot_of[input_variable(program, name)]
         check_schedule(name, schedules[name])
-        parts.append(np.column_stack([times, values, np.full(len(times), slot)]))
+        parts.append(INPUT.table(time=times, value=values, variable=slot))
     rows = np.concatenate(parts)
-    ordered: Floats = rows[rows[:, 0].argsort(kind="stable")]
-    return ordered
+    return rows[rows["time"].argsort(kind="stable")]

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssa_kernels.errors import RequestError
+from ssa_kernels.runtime.packing import Floats
 from ssa_kernels.runtime.sealing import seal, unseal
 from ssa_kernels.runtime.slicing import PIECE_BYTES, Pause, blocks, byte_pieces, no_pause, spans
 from ssa_kernels.tasks.ensemble import moments
-from ssa_kernels.tasks.ensemble.request import MAX_TRAJECTORIES, Ensemble, Floats
+from ssa_kernels.tasks.ensemble.request import MAX_TRAJECTORIES, Ensemble
 from ssa_kernels.tasks.ensemble.value_counts import (
     BATCH,
     MAX_DISTINCT_VALUES,

@@ -3,16 +3,14 @@
 #include "runtime/arithmetic/math64.h"
 
 struct Measure {
-  double output, absolute_noise, relative_noise, low, high, outliers;
+  i64 output;
+  double absolute_noise, relative_noise, low, high, outliers;
 };
 
 struct Fit {
   double log_likelihood;
   double misfit;  // the square of the worst reading's distance, in standard deviations
 };
-
-// A cloud has collapsed when even its best particle is five standard deviations off.
-constexpr double COLLAPSE = 25.0;
 
 // ln P(Z > z) for a standard normal Z: by its series near 0, and its continued fraction beyond.
 INLINE double log_normal_tail(double z) {

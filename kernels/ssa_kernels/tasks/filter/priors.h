@@ -3,8 +3,7 @@
 #include "runtime/arithmetic/math64.h"
 #include "runtime/trajectory/trajectory.h"
 
-// As `Distribution` in control/spec.py.
-enum Distribution { FIXED, POISSON, NORMAL, LOGNORMAL, UNIFORM };
+enum Distribution { AS_IN_THE_MODEL, FIXED, POISSON, NORMAL, LOGNORMAL, UNIFORM };
 
 // Box and Muller's method.
 INLINE double next_normal(Random<u32>& random) {
@@ -37,13 +36,14 @@ INLINE double next_poisson(Random<u32>& random, double mean) {
 }
 
 struct Prior {
-  double distribution, first, second, is_count;  // a negative distribution means the model's value
+  i32 distribution, is_count;
+  double first, second;
 };
 
 OUTLINE double draw_prior(Trajectory t, const Prior& prior) {
   Random<u32>& random = head_of(t).random;
   double value = prior.first;
-  switch ((i32)prior.distribution) {
+  switch (prior.distribution) {
     case FIXED: break;
     case POISSON: return next_poisson(random, prior.first);
     case NORMAL:
@@ -52,7 +52,7 @@ OUTLINE double draw_prior(Trajectory t, const Prior& prior) {
       if (prior.distribution == LOGNORMAL) value = exp64(value);
       break;
     case UNIFORM:
-      value += (prior.second - prior.first + prior.is_count) * next_uniform(random) - prior.is_count / 2;
+      value += (prior.second - prior.first + prior.is_count) * next_uniform(random) - prior.is_count / 2.0;
       break;
     default: return not_a_number();
   }

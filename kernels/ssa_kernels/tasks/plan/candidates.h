@@ -14,14 +14,14 @@ struct Space {
 INLINE i64 plan_size(const Space& space) { return space.levers.size * space.horizon; }
 
 INLINE double random_value(const Space& space, const Lever& lever, Random<u32>& random) {
-  if (lever.choices) return at(space.choices, (i64)lever.first_choice + next_below(random, (u32)lever.choices));
+  if (lever.choices) return at(space.choices, lever.first_choice + next_below(random, (u32)lever.choices));
   return lesser(lever.low + (lever.high - lever.low) * next_uniform(random), lever.high);
 }
 
 // Periods that act after the horizon repeat the last one that acts within it.
 INLINE void fill_tails(const Space& space, double* plan) {
   for (i64 i = 0; i < space.levers.size; ++i, plan += space.horizon)
-    for (i64 period = (i64)at(space.levers, i).periods; period < space.horizon; ++period)
+    for (i64 period = at(space.levers, i).periods; period < space.horizon; ++period)
       plan[period] = plan[period - 1];
 }
 

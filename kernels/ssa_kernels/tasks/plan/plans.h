@@ -2,14 +2,14 @@
 #pragma once
 #include "runtime/arithmetic/scalar.h"
 
-// An input that the planner decides.
+// A lever is an input that the planner decides: a manipulated variable.
 struct Lever {
-  double slot;
-  double place;      // among the levers that this stage varies, or -1
-  double periods;    // that act before the horizon ends
-  double first_lag;  // the first sample that a period's value can affect, counted from that period
-  double first_choice, choices, low, high;
-  double dose_penalty, switch_penalty;
+  i64 slot;
+  i64 place;      // among the levers that this stage varies, or -1
+  i64 periods;    // that act before the horizon ends
+  i64 first_lag;  // the first sample that a period's value can affect, counted from that period
+  i64 first_choice, choices;
+  double low, high, dose_penalty, switch_penalty;
 };
 
 INLINE double penalty_of(const Lever& lever, const double* values, double previous) {

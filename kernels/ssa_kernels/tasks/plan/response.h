@@ -26,7 +26,7 @@ EXPORT void correlate_probes(const Space* space, const double* results, i64 stri
   const i64 horizon = space->horizon, size = plan_size(*space);
   FOR_EACH(index, cells * size) {
     const i64 cell = index / size, lever = index % size / horizon, lag = index % horizon;
-    if (lag < (i64)at(space->levers, lever).first_lag) continue;
+    if (lag < at(space->levers, lever).first_lag) continue;
     const double* costs = results + cell * count;
     const double* mean_signals = means + cell * (horizon + size) + lag;
     const double* mean_values = means + cell * (horizon + size) + (1 + lever) * horizon;
@@ -92,11 +92,11 @@ INLINE bool try_edits(LinearModel& model, Edit a, Edit b) {
 }
 
 // A continuous lever's two options are a step down and a step up.
-INLINE i64 option_count(const Lever& lever) { return lever.choices ? (i64)lever.choices : 2; }
+INLINE i64 option_count(const Lever& lever) { return lever.choices ? lever.choices : 2; }
 
 INLINE Edit option(const LinearModel& model, i64 index, i64 period, i64 which, double step) {
   const Lever& lever = at(model.space.levers, index);
-  if (lever.choices) return {index, period, at(model.space.choices, (i64)lever.first_choice + which)};
+  if (lever.choices) return {index, period, at(model.space.choices, lever.first_choice + which)};
   const double change = (which ? step : -step) * (lever.high - lever.low);
   const double value = model.plan[index * model.space.horizon + period] + change;
   return {index, period, lesser(greater(value, lever.low), lever.high)};
@@ -107,7 +107,7 @@ INLINE bool improve_lever(LinearModel& model, i64 index, double step) {
   const Lever& lever = at(model.space.levers, index);
   const double* values = model.plan + index * model.space.horizon;
   bool improved = !lever.choices;  // a continuous lever goes on with smaller steps
-  for (i64 period = 0; period < (i64)lever.periods; ++period) {
+  for (i64 period = 0; period < lever.periods; ++period) {
     for (i64 which = 0; which < option_count(lever); ++which) {
       const Edit edit = option(model, index, period, which, step);
       improved |= try_edits(model, edit, edit);
@@ -117,7 +117,7 @@ INLINE bool improve_lever(LinearModel& model, i64 index, double step) {
           improved |= try_edits(model, edit, option(model, other, period, trade, step));
       }
     }
-    for (i64 later = period + 1; later < lesser(period + 4, (i64)lever.periods); ++later)
+    for (i64 later = period + 1; later < lesser(period + 4, lever.periods); ++later)
       improved |= try_edits(model, {index, period, values[later]}, {index, later, values[period]});
   }
   return improved;

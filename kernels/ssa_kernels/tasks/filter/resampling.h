@@ -1,19 +1,17 @@
 // Resampling and describing particle clouds. One thread does all of a cell or a row, in order, so
 // that its sums are the same on any device.
 #pragma once
-#include "tasks/filter/likelihood.h"
+#include "runtime/arithmetic/math64.h"
 #include "runtime/arithmetic/random.h"
 
-enum Verdict { WEIGHED, COLLAPSED, ALL_FAILED };
-
 struct Resampled {
-  double verdict, log_likelihood, effective_size;
+  double least_misfit, log_likelihood, effective_size;
 };
 
-// Systematic resampling of what the control task wrote, into each cell's new cloud. A collapsed
-// cloud is kept as it is, unless the likelihood itself `tolerates_outliers`.
+// Systematic resampling of what the filter's task wrote, into each cell's new cloud. Where even the
+// least misfit is past `gate`, the particles are kept unweighted. The likelihood is always the true one.
 EXPORT void resample(double* results, i64 stride, i64 cells, i64 particles, i64 rows, const u64* keys,
-                     double* const* clouds, i64 tolerates_outliers, Resampled* outcomes) {
+                     double* const* clouds, const double* gate, Resampled* outcomes) {
   FOR_EACH(cell, cells) {
     const double* misfits = results + cell * particles;
     double* weights = results + stride + cell * particles;
@@ -22,21 +20,17 @@ EXPORT void resample(double* results, i64 stride, i64 cells, i64 particles, i64 
       least_misfit = lesser(least_misfit, misfits[i]);
       if (misfits[i] < infinity()) best = greater(best, weights[i]);
     }
-    if (least_misfit == infinity()) {
-      outcomes[cell].verdict = ALL_FAILED;
-      continue;
-    }
-    const bool collapsed = least_misfit > COLLAPSE;
+    outcomes[cell] = {least_misfit, -infinity(), 0.0};
+    if (least_misfit == infinity()) continue;
     double likelihood = 0.0, total = 0.0, squares = 0.0;
     for (i64 i = 0; i < particles; ++i) {
       double weight = misfits[i] < infinity();
       if (weight && best > -infinity()) weight = exp64(weights[i] - best);
       likelihood += weight;
       squares += weight * weight;
-      total += weights[i] = collapsed && !tolerates_outliers ? misfits[i] < infinity() : weight;
+      total += weights[i] = least_misfit > *gate ? misfits[i] < infinity() : weight;
     }
-    outcomes[cell] = {(double)(collapsed ? COLLAPSED : WEIGHED), best + log64(likelihood / particles),
-                      likelihood * likelihood / squares};
+    outcomes[cell] = {least_misfit, best + log64(likelihood / particles), likelihood * likelihood / squares};
 
     Random<u32> random = seeded(keys[cell], ~0ull);
     const double offset = next_uniform(random), spacing = total / particles;
@@ -47,19 +41,6 @@ EXPORT void resample(double* results, i64 stride, i64 cells, i64 particles, i64 
       for (i64 row = 0; row < rows; ++row)
         clouds[cell][row * particles + i] = misfits[(2 + row) * stride + ancestor];
     }
-  }
-}
-
-// For each cell and measure: whether no particle's signal comes near the reading, if there is one.
-EXPORT void find_unexplained(const double* const* signals, i64 cells, i64 particles, const Measure* measures,
-                             i64 count, const double* readings, i64* is_unexplained) {
-  FOR_EACH(index, cells * count) {
-    const Measure& measure = measures[index % count];
-    const double* values = signals[index / count] + (i64)measure.output * particles;
-    bool is_far = readings[index] == readings[index];
-    for (i64 i = 0; i < particles && is_far; ++i)
-      is_far = fit_reading(measure, values[i], readings[index]).misfit > COLLAPSE;
-    is_unexplained[index] = is_far;
   }
 }
 

@@ -7,7 +7,7 @@ import math
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from operator import itemgetter
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,20 +24,21 @@ from ssa_kernels.control.commands import (
 )
 from ssa_kernels.control.frames import Estimate, FilterStatus, Frame
 from ssa_kernels.control.setup import ControlSetup
-from ssa_kernels.control.stages import Script, in_turn
 from ssa_kernels.control.state import Cell, Plan, State
 from ssa_kernels.control.times import recent_times
-from ssa_kernels.runtime.packing import Table, doubles
-from ssa_kernels.tasks.ensemble.request import Floats, Schedule
+from ssa_kernels.runtime.packing import Fields, Floats, Row
+from ssa_kernels.runtime.trajectory.state import INPUT
+from ssa_kernels.tasks.ensemble.request import Schedule
+from ssa_kernels.tasks.filter import CELL
+from ssa_kernels.tasks.stages import Script, in_turn
 
-_TIME = itemgetter(0)
-_CELL = np.dtype("u8,u8,f8,i8")
-"""As in filter.h."""
+_TIME = attrgetter("time")
+_END = INPUT.row(time=math.inf)
 _CELLS_AT_ONCE = 256
 _COMMANDS_AT_ONCE = 8192
 
 
-class Roster:
+class StepCells:
     def __init__(self, setup: ControlSetup, state: State, frame: Frame, seed: int) -> None:
         self._setup = setup
         self._frame = frame
@@ -85,18 +86,18 @@ class Roster:
         clouds: Sequence[Cloud | None] | None,
         *,
         planning: bool = False,
-    ) -> Script[dict[str, Table]]:
+    ) -> Script[Fields]:
         """The chosen cells, with their inputs from the start on. A plan replaces later commands.
 
         Each starts at the frame's time from its place in `clouds`, or else from its last step.
         """
-        tables = [np.empty((0, 3))]
-        cells: list[tuple[int, int, float, int]] = []
+        tables: list[bytes] = []
+        cells: list[Row] = []
         rows_before = 0
 
         def add_cells(part: slice) -> None:
             nonlocal rows_before
-            rows: list[tuple[float, float, int]] = []
+            rows: list[Row] = []
             for index in indices[part]:
                 cell = self.cells[index]
                 cloud = cell.cloud if clouds is None else clouds[index]
@@ -104,14 +105,15 @@ class Roster:
                 seen: Sequence[float] = ()
                 if cloud and self._setup.program.events:
                     seen = self._seen_before(cell) if clouds is None else self._seen_now(cell)
-                address = cloud.address if cloud else 0
-                cells.append((address, self.keys.item(index), start, rows_before + len(rows)))
+                address, first = cloud.address if cloud else 0, rows_before + len(rows)
+                key = self.keys.item(index)
+                cells.append(CELL.row(cloud=address, key=key, start=start, first_input=first))
                 rows += self._input_rows(cell, start, seen, planning)
             rows_before += len(rows)
-            tables.append(np.array(rows))
+            tables.append(np.array(rows, INPUT.dtype).tobytes())
 
         yield from in_turn(add_cells, len(indices), self.cells_at_once)
-        return {"cells": Table(cells, _CELL), "inputs": doubles(np.concatenate(tables))}
+        return {"cells": np.array(cells, CELL.dtype), "inputs": b"".join(tables)}
 
     def latest_values(self, part: slice) -> Floats:
         """[cell, lever]: what a plan's first period would replace."""
@@ -217,10 +219,10 @@ class Roster:
 
     def _input_rows(
         self, cell: Cell, start: float, seen: Sequence[float], planning: bool
-    ) -> list[tuple[float, float, int]]:
+    ) -> list[Row]:
         inputs, slots, now = self._setup.spec.inputs, self._setup.input_slots, self._frame.time
         changes = [
-            (time + inputs[name].delay, value, slots[name])
+            INPUT.row(time=time + inputs[name].delay, value=value, variable=slots[name])
             for name, commands in (cell.commands | self._shared).items()
             for time, value in still_acting(commands, inputs[name].delay, start)
             if time < now or not (planning and name in self._setup.levers)
@@ -228,14 +230,10 @@ class Roster:
         if len(inputs) > 1:
             changes.sort(key=_TIME)
         if seen:  # triggers resume from these, so a change that the cloud has seen fires nothing
-            changes = [
-                *(
-                    (-math.inf, value, slot)
-                    for value, slot in zip(seen, slots.values(), strict=True)
-                ),
-                *((max(time, start), value, slot) for time, value, slot in changes),
-            ]
-        changes.append((math.inf, 0, 0))
+            held = zip(seen, slots.values(), strict=True)
+            before = [INPUT.row(time=-math.inf, value=value, variable=slot) for value, slot in held]
+            changes = before + [each._replace(time=max(each.time, start)) for each in changes]
+        changes.append(_END)
         return changes
 
     def _seen_now(self, cell: Cell) -> tuple[float, ...]:

@@ -1,0 +1,59 @@
+"""What an experiment keeps on its device."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ssa_kernels.control.clouds import CloudPool
+from ssa_kernels.control.setup import ControlSetup
+from ssa_kernels.control.spec import PROBES, ControlSpec
+from ssa_kernels.methods.grouped import GROUPED
+from ssa_kernels.runtime.devices.device import Zeros
+from ssa_kernels.runtime.packing import Floats, Header
+from ssa_kernels.tasks.backend import Backend
+from ssa_kernels.tasks.ensemble.value_counts import rank_of
+from ssa_kernels.tasks.filter import FILTER, RESAMPLING
+from ssa_kernels.tasks.plan import PLAN, SEARCH
+from ssa_kernels.tasks.stages import Simulator
+
+RECOVERY = Header("control/recovery.h")
+CONTROL_TASK = FILTER.include
+CONTROL_FUNCTIONS = RESAMPLING.include + SEARCH.include
+RECOVERY_KERNEL = GROUPED.header.include + RECOVERY.include
+
+
+def tasks_of(spec: ControlSpec) -> tuple[str, ...]:
+    return (FILTER.include, PLAN.include) if spec.objective else (FILTER.include,)
+
+
+class Engine(Simulator):
+    def __init__(self, backend: Backend, setup: ControlSetup, workers: int) -> None:
+        device, toolchain, spec = backend.device, backend.toolchain, setup.spec
+        functions = device.module(toolchain.binary(CONTROL_FUNCTIONS))
+        super().__init__(device, functions, workers, setup.slot_count, spec.max_events)
+        self.setup = setup
+        kernels = [backend.resident(setup.program, task) for task in tasks_of(spec)]
+        self.filter, self.plan = kernels[0], kernels[-1]
+        module = device.module(toolchain.binary(toolchain.with_driver(RECOVERY_KERNEL)))
+        self.recovery = replace(
+            self.filter, module=module, width=module.width(is_memory_bound=True)
+        )
+        self.pool = CloudPool(device, setup.cloud_rows * spec.particles)
+        self.seconds_per_rollout = 0.0
+        """When last measured. It decides only how far a search gets within a budget."""
+        values = PROBES * max(1, setup.horizon * len(setup.levers))
+        self.block_cells = max(1, min(self.sizes.block_cells, self.sizes.block_values // values))
+        """A stage takes a step's cells in blocks, which bounds its tables and its probes."""
+
+    def describe(self, rows: NDArray[np.int64], length: int) -> Floats:
+        """For the address of each row of values: their mean, their sd and their quantiles."""
+        ranks = np.array(
+            [rank_of(level, length) - 1 for level in self.setup.spec.quantiles], np.int64
+        )
+        scratch = self.device.allocate(8 * rows.size * length)
+        described = Zeros((*rows.shape, 2 + len(ranks)), np.float64)
+        arguments = rows, rows.size, length, ranks, len(ranks)
+        return self.call("describe", rows.size, *arguments, scratch.address, described)[0]
