@@ -8,7 +8,7 @@ import pytest
 from ssa_kernels import NUMERICS_VERSION, ToolchainError
 from tests.support.data import example
 from tests.support.digests import CASES, HARD_ON_WARPS, committed, digest
-from tests.support.engine import backend_named, simulate
+from tests.support.engine import backend_named, for_method, simulate
 from tests.support.truth import assert_mean
 
 
@@ -87,3 +87,13 @@ def test_instruction_sets_agree(name, instruction_set):
     except ToolchainError as error:
         pytest.skip(str(error))
     assert digest(name, backend=instruction_set) == committed()[name]
+
+
+@pytest.mark.parametrize("method", ["direct", "grouped"])
+def test_thousands_of_samples_between_two_reactions_change_nothing(backend, method):
+    text = for_method("=> Y; 2\nX => ; X\nX = 10; Y = 0", method)
+    coarse, fine = (
+        simulate(text, np.arange(n + 1) * 4 / n, 40, backend=backend, seconds=0) for n in (4, 2**15)
+    )
+    assert np.array_equal(fine.samples[:, :, :: 2**13], coarse.samples)
+    assert fine.summary.events == coarse.summary.events

@@ -18,7 +18,7 @@ from ssa_kernels.runtime.trajectory.state import State
 
 MAX_FORMULA_CHARACTERS = 100_000
 """In all of a request's formulas together."""
-_CACHED_PER_PROGRAM = 16
+_CACHED_PER_PROGRAM, _CACHED_CHARACTERS = 16, 4096
 _OUTPUTS = INTERPRETER.struct("Outputs")
 
 
@@ -87,5 +87,7 @@ def compile_outputs(program: Program, names: tuple[str, ...]) -> Outputs:
     if outputs is None:
         if len(compiled) >= _CACHED_PER_PROGRAM:
             compiled.clear()
-        outputs = compiled[names] = Outputs(program, names or program.default_outputs)
+        outputs = Outputs(program, names or program.default_outputs)
+        if sum(map(len, names)) <= _CACHED_CHARACTERS:  # nobody counts the cache's bytes
+            compiled[names] = outputs
     return outputs

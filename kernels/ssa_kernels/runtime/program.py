@@ -50,7 +50,7 @@ class WorkPerEvent(NamedTuple):
 
 
 def pack_channels(channels: Sequence[ChannelInfo]) -> bytes:
-    return zlib.compress(json.dumps(channels).encode(), 1)
+    return zlib.compress("\n".join(map(json.dumps, channels)).encode(), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,8 @@ class Program:
     @property
     def channels(self) -> tuple[ChannelInfo, ...]:
         """Decoded at each use, since a large network's text is most of its size."""
-        return tuple(map(ChannelInfo._make, json.loads(zlib.decompress(self.packed_channels))))
+        lines = zlib.decompress(self.packed_channels).splitlines()  # others run between the lines
+        return tuple(ChannelInfo._make(json.loads(line)) for line in lines)
 
     @property
     def observables(self) -> tuple[str, ...]:

@@ -40,7 +40,7 @@ INLINE double particle_value(Trajectory t, i32 variable) {
 }
 
 INLINE bool resumes(Trajectory t) { return cell_of(t).cloud || cell_of(t).start != 0.0; }
-INLINE double end_time(Trajectory t) { return at(particles_of(t).times, particles_of(t).times.size - 1); }
+INLINE const Array<double>& sample_times(Trajectory t) { return particles_of(t).times; }
 INLINE double share_done(Trajectory) { return 0.0; }
 INLINE bool sees_reactions() { return false; }
 INLINE void see_reaction(Trajectory, i32) {}

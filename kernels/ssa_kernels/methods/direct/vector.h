@@ -6,7 +6,7 @@ constexpr int PLACES = LANES;
 struct Vector {
   HotState state;
   HotConstants constants;
-  Real barrier;   // the next switch or the last sample, past which a lane cannot run
+  Real barrier;   // the next switch or a far sample, past which a lane cannot run
   u32 loaded;     // the lanes that hold a trajectory; the others compute garbage, unobserved
   i32 safe_steps;  // before any count might leave float32
 };
@@ -153,6 +153,10 @@ OUTLINE i32 take_samples(Vector& vector, const Context& context, const Trail& tr
   return taken;
 }
 
+INLINE float barrier_of(Trajectory t) {
+  return clock_after(lesser(later_sample(t, SAMPLES_AT_ONCE), head_of(t).next_switch) - head_of(t).origin).high;
+}
+
 INLINE void unblock(Vector& vector, int lane, Trajectory t, const Blockage& blockage) {
   unload(vector, lane, t);
   if (!running(t)) return;
@@ -162,12 +166,9 @@ INLINE void unblock(Vector& vector, int lane, Trajectory t, const Blockage& bloc
   if (outcome == REACTS) resolve_close_call(vector, lane, t, next);
   if (outcome == SAMPLED) {  // the lane is as it was
     vector.constants.stop[lane] = head_of(t).stop.high;
+    if (CAN_RUN_PAST && sample_times(t).size > SAMPLES_AT_ONCE) vector.barrier[lane] = barrier_of(t);
     vector.loaded |= 1u << lane;
   }
-}
-
-INLINE float barrier_of(Trajectory t) {
-  return clock_after(lesser(end_time(t), head_of(t).next_switch) - head_of(t).origin).high;
 }
 
 // Loads empty lanes, and steps the trajectories that cannot be loaded. Returns the lanes in use.
@@ -216,7 +217,9 @@ struct Runner {
       for (u32 blocked = blockage.blocked; blocked; blocked &= blocked - 1, work -= unblock_work) {
         const int lane = __builtin_ctz(blocked);
         const Trajectory t = trajectory_at(context, lane);
+        const i32 sample = head_of(t).sample;
         unblock(vector, lane, t, blockage);
+        work -= head_of(t).sample - sample;
         if (!running(t)) retire(t);
       }
       if (!vector.safe_steps) unload_all(vector, context);

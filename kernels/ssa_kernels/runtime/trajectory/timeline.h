@@ -73,13 +73,15 @@ OUTLINE void start(Trajectory t, i32 item) {
 }
 
 enum Outcome { REACTS, SAMPLED, INTERRUPTED };
+constexpr int SAMPLES_AT_ONCE = 256;  // lest a fine grid hold up the end of a slice
 
 // Deals with whatever comes before a reaction at `next`, a folded clock. Unless that interrupts
-// the trajectory, the reaction is still due.
+// the trajectory, which then proposes anew, the reaction is still due.
 INLINE Outcome approach(Trajectory t, Clock<float> next) {
   Head& head = head_of(t);
   Outcome outcome = REACTS;
-  while (!earlier(next, head.stop)) {
+  for (int taken = 0; !earlier(next, head.stop); ++taken) {
+    if (taken == SAMPLES_AT_ONCE) return INTERRUPTED;
     if (head.next_switch <= head.next_sample) {
       switch_at(t, head.next_switch, 0);
       return INTERRUPTED;

@@ -188,12 +188,18 @@ INLINE double given_value(Trajectory t, i32 variable);  // NaN for the model's o
 INLINE double next_input_time(Trajectory t);
 INLINE i32 apply_next_input(Trajectory t);  // returns the variable that it set
 INLINE void record_sample(Trajectory t);    // moves next_sample on, or finishes
-INLINE double end_time(Trajectory t);       // no sample is later
+INLINE const Array<double>& sample_times(Trajectory t);  // the head's `sample` counts through them
 INLINE double share_done(Trajectory t);
 // A task that sees each reaction, just after it, keeps trajectories out of a method's fastest loop,
 // with the same bits. There or at a sample, it stops a trajectory by calling `finish`.
 INLINE bool sees_reactions();
 INLINE void see_reaction(Trajectory t, i32 channel);
+
+INLINE double later_sample(Trajectory t, i64 ahead) {
+  return at(sample_times(t), lesser(head_of(t).sample + ahead, sample_times(t).size - 1));
+}
+
+INLINE double end_time(Trajectory t) { return later_sample(t, sample_times(t).size); }
 
 // The method's part.
 INLINE void reset_method(Trajectory t);  // after anything but a reaction has changed the state

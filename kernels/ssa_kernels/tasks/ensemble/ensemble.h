@@ -49,7 +49,7 @@ INLINE void record_sample(Trajectory t) {
   finish(t);
 }
 
-INLINE double end_time(Trajectory t) { return at(task_of(t).times, task_of(t).times.size - 1); }
+INLINE const Array<double>& sample_times(Trajectory t) { return task_of(t).times; }
 
 INLINE double share_done(Trajectory t) {
   return (last_reaction_time(t) - task_of(t).start_time) / (end_time(t) - task_of(t).start_time);
