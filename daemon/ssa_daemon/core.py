@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
-from ssa_daemon.activity import Activity
 from ssa_daemon.allocator import returning_freed_memory
 from ssa_daemon.devices import open_devices
 from ssa_daemon.experiments.registry import Experiments
@@ -17,8 +16,9 @@ from ssa_daemon.power import Power
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_daemon.settings import Settings
-from ssa_daemon.store import Store, open_store
-from ssa_daemon.streams import Streams
+from ssa_daemon.storage.store import Store, open_store
+from ssa_daemon.storage.streams import Streams
+from ssa_daemon.supervision.activity import Activity
 from ssa_daemon.supervision.crashes import Crashes, open_crashes
 
 VERSION = version("ssa-service")

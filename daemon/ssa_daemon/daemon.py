@@ -16,12 +16,12 @@ from ssa_daemon.errors import StartError
 from ssa_daemon.logs import configure_logging, log
 from ssa_daemon.preflight import check
 from ssa_daemon.reloading import reload
+from ssa_daemon.service.ensembles.warming import warm
 from ssa_daemon.service.server import serving
-from ssa_daemon.service.warming import warm
 from ssa_daemon.settings import Settings
-from ssa_daemon.signals import Signals
 from ssa_daemon.supervision.late_backends import LateBackend, restart
 from ssa_daemon.supervision.notify import Notifier
+from ssa_daemon.supervision.signals import Signals
 from ssa_daemon.supervision.watchdog import watching
 from ssa_kernels import NUMERICS_VERSION
 

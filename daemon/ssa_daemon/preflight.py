@@ -6,7 +6,7 @@ import os
 
 from ssa_daemon.errors import SettingsError
 from ssa_daemon.power import EnergyFit
-from ssa_daemon.service.access import Access, read_access
+from ssa_daemon.service.transport.access import Access, read_access
 from ssa_daemon.settings import Settings
 
 

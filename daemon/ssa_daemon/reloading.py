@@ -11,7 +11,7 @@ from ssa_daemon.core import Core
 from ssa_daemon.errors import SettingsError
 from ssa_daemon.logs import log, set_log_level
 from ssa_daemon.preflight import check
-from ssa_daemon.service.access import Access
+from ssa_daemon.service.transport.access import Access
 from ssa_daemon.settings import Settings
 
 _RELOADABLE = ("log_level", "power_budget", "gpu_clock_cap", "hot_celsius", "energy_fit")

@@ -13,7 +13,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import ssa_client
 from ssa_client.cli import main
 from ssa_daemon.errors import SettingsError
-from ssa_daemon.service.access import read_access
+from ssa_daemon.service.transport.access import read_access
 from ssa_daemon.settings import load_settings
 from ssa_proto import simulation_pb2 as pb
 from tests.daemon.models import BIRTH_DEATH, ENDLESS

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from ssa_daemon.errors import StartError, StorageError
-from ssa_daemon.store import open_store
-from ssa_daemon.streams import Streams
+from ssa_daemon.storage.store import open_store
+from ssa_daemon.storage.streams import Streams
 from tests.daemon.models import BIRTH_DEATH
 from tests.support.daemon import refused
 from tests.support.damage import PAGE, execute, root_page, ruin_page

@@ -2,7 +2,7 @@ import itertools
 import sqlite3
 from contextlib import closing
 
-from ssa_daemon.database import checksum
+from ssa_daemon.storage.database import checksum
 from tests.daemon.models import BIRTH_DEATH, assert_same
 from tests.support.daemon import refused
 

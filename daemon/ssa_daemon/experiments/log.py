@@ -11,7 +11,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ssa_daemon import database
 from ssa_daemon.errors import NotFoundError, StorageError
 from ssa_daemon.experiments.limits import MAX_RECORD_BYTES
 from ssa_daemon.experiments.log_schema import (
@@ -21,6 +20,7 @@ from ssa_daemon.experiments.log_schema import (
     STEP_IS_INTACT,
 )
 from ssa_daemon.experiments.records import decode_frame, decode_result
+from ssa_daemon.storage import database
 from ssa_kernels.control import Frame, StepResult
 from ssa_kernels.runtime.sealing import is_sealed
 

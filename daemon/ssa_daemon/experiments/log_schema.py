@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sqlite3
 
-from ssa_daemon.database import Migration
 from ssa_daemon.experiments.spec import from_json, read_spec
+from ssa_daemon.storage.database import Migration
 from ssa_kernels.errors import RequestError
 
 DEFINITION_CHECKSUM = "checksum(id, name, seed, created_unix_seconds, spec_text, spec_json)"

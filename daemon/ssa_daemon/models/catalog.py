@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 
 from ssa_daemon import metrics
 from ssa_daemon.errors import NotFoundError
-from ssa_daemon.store import Store
+from ssa_daemon.storage.store import Store
 
 _COLUMNS = "id, name, method, species_count, channel_count, molecules_per_unit"
 _NOW = "(SELECT coalesce(max(last_used), 0) + 1 FROM models)"

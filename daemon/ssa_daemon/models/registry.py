@@ -25,7 +25,7 @@ from ssa_daemon.models.compiler import Compiler
 from ssa_daemon.models.disk_cache import DiskCache
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_daemon.settings import Settings
-from ssa_daemon.store import Store
+from ssa_daemon.storage.store import Store
 from ssa_kernels import Kernel, Kind, Program
 from ssa_kernels.errors import RequestError
 from ssa_kernels.runtime.slicing import Pause, no_pause

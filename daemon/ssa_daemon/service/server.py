@@ -13,12 +13,12 @@ from grpc_reflection.v1alpha import reflection
 from ssa_daemon.core import Core
 from ssa_daemon.experiments.limits import MAX_CALLS as MAX_EXPERIMENT_CALLS
 from ssa_daemon.limits import MAX_WAITING_LOADS
-from ssa_daemon.service.access import Access, TokenCheck
-from ssa_daemon.service.admission import Admission
-from ssa_daemon.service.attachments import Attachments
-from ssa_daemon.service.experiments import add_experiment_service
-from ssa_daemon.service.listening import listen
+from ssa_daemon.service.experiments.servicer import add_experiment_service
 from ssa_daemon.service.simulation import SimulationService
+from ssa_daemon.service.transport.access import Access, TokenCheck
+from ssa_daemon.service.transport.admission import Admission
+from ssa_daemon.service.transport.attachments import Attachments
+from ssa_daemon.service.transport.listening import listen
 from ssa_proto import MAX_MESSAGE_BYTES, experiments_pb2, simulation_pb2, simulation_pb2_grpc
 
 _SERVICES = [

@@ -21,14 +21,15 @@ from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
 from ssa_daemon.models.registry import Model
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.turns import Pacer
-from ssa_daemon.service import ensemble_replies, model_replies
-from ssa_daemon.service.arrivals import LARGE_BYTES
-from ssa_daemon.service.attachments import Attachments, Send
-from ssa_daemon.service.calls import Call
-from ssa_daemon.service.encoding import Draft
-from ssa_daemon.service.ensemble_requests import draw_seed, read_priority, read_request
+from ssa_daemon.service import model_replies
+from ssa_daemon.service.ensembles import replies
+from ssa_daemon.service.ensembles.partial_summaries import Merges, merge_summaries
+from ssa_daemon.service.ensembles.requests import draw_seed, read_priority, read_request
 from ssa_daemon.service.enums import BACKENDS, PRIORITIES
-from ssa_daemon.service.partial_summaries import Merges, merge_summaries
+from ssa_daemon.service.transport.arrivals import LARGE_BYTES
+from ssa_daemon.service.transport.attachments import Attachments, Send
+from ssa_daemon.service.transport.calls import Call
+from ssa_daemon.service.transport.encoding import Draft
 from ssa_kernels import DEFAULT_MAX_EVENTS, NUMERICS_VERSION
 from ssa_kernels.errors import RequestError
 from ssa_proto import MAX_MESSAGE_BYTES
@@ -137,8 +138,8 @@ class SimulationService(SimulationServiceServicer):
                 call.own(job)
                 job.wait()
                 with pacer:
-                    ensemble_replies.write_result(draft, spec, job, call, self._core.power)
-                    ensemble_replies.write_raw_output(draft, job)
+                    replies.write_result(draft, spec, job, call, self._core.power)
+                    replies.write_raw_output(draft, job)
             return draft.within(reply, "result")
 
     def StreamEnsemble(
@@ -151,11 +152,11 @@ class SimulationService(SimulationServiceServicer):
             # A caller that stops reading holds this thread, so it keeps its place in the queue.
             with closing(job), self._core.scheduler.running(job):
                 call.own(job)
-                yield ensemble_replies.layout_message(job)
+                yield replies.layout_message(job)
                 yield from self._updates(job)
                 job.wait()
                 with pacer:
-                    ensemble_replies.write_result(draft, spec, job, call, self._core.power)
+                    replies.write_result(draft, spec, job, call, self._core.power)
                 yield from self._blocks(job)
                 job.close()
                 yield draft.within(last, "result")
@@ -166,7 +167,7 @@ class SimulationService(SimulationServiceServicer):
         with Call("PrepareEnsemble", context, self._core.activity) as call:
             model, wanted = self._read(request.spec, call, self._pacer(call), is_streamed=True)
             reply, devices = pb.PrepareEnsembleResponse(), self._core.devices
-            ensemble_replies.write_outline(reply.result, request.spec, wanted, call)
+            replies.write_outline(reply.result, request.spec, wanted, call)
             names = list(devices) if wanted.backend in (None, BOTH) else [str(wanted.backend)]
             reply.concurrent_trajectories = sum(
                 named_device(devices, name).workers * model.costs.speeds[name].width
@@ -183,8 +184,8 @@ class SimulationService(SimulationServiceServicer):
             draft = Draft(reply.result, pacer)
             with pacer:
                 merged = merge_summaries(spec, wanted, request.partial_summaries, pacer)
-                ensemble_replies.write_outline(reply.result, spec, wanted, call)
-                ensemble_replies.write_summary(draft, spec, merged)
+                replies.write_outline(reply.result, spec, wanted, call)
+                replies.write_summary(draft, spec, merged)
             return draft.within(reply, "result")
 
     def _pacer(self, call: Call) -> Pacer:
@@ -241,7 +242,7 @@ class SimulationService(SimulationServiceServicer):
         for _ in range(len(job.raw)):
             raw = job.raw.popleft()
             self._core.scheduler.wake(job)
-            yield from ensemble_replies.block_messages(raw, job.request.raw_bytes_each)
+            yield from replies.block_messages(raw, job.request.raw_bytes_each)
 
     def _power_info(self) -> pb.PowerInfo:
         power = self._core.power

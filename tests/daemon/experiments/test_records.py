@@ -11,7 +11,7 @@ import pytest
 from ssa_daemon.errors import StorageError
 from ssa_daemon.experiments import records
 from ssa_daemon.experiments.spec import differences, from_json, read_spec
-from ssa_daemon.service.experiment_frames import read_step, write_frame
+from ssa_daemon.service.experiments.frames import read_step, write_frame
 from ssa_kernels import Schedule
 from ssa_kernels.control import Frame, Work
 from ssa_proto import experiments_pb2 as pb

@@ -5,8 +5,8 @@ import pytest
 
 import ssa_client
 from ssa_client.cli import main
-from ssa_daemon.database import connect
 from ssa_daemon.experiments.log_schema import DEFINITION_CHECKSUM, MIGRATIONS, STEP_CHECKSUM
+from ssa_daemon.storage.database import connect
 from tests.support.daemon import wait_until
 from tests.support.experiments import CONTROL, busy_frame, folder_of, run_frames, write_spec
 from tests.support.jetson import Tree

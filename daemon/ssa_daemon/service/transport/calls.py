@@ -15,10 +15,10 @@ from grpc import StatusCode
 from prometheus_client import Counter, Histogram
 
 from ssa_daemon import errors, metrics
-from ssa_daemon.activity import Activity
 from ssa_daemon.logs import log
 from ssa_daemon.memory import Claim
 from ssa_daemon.scheduling.job import Job
+from ssa_daemon.supervision.activity import Activity
 from ssa_kernels import errors as kernel_errors
 from ssa_proto import REASON_KEY, REQUEST_ID_KEY
 

@@ -10,7 +10,7 @@ from ssa_daemon.ensembles.job import EnsembleJob
 from ssa_daemon.errors import DaemonError, SettingsError, StartError
 from ssa_daemon.logs import log
 from ssa_daemon.scheduling.job import Priority
-from ssa_daemon.service.ensemble_requests import read_request
+from ssa_daemon.service.ensembles.requests import read_request
 from ssa_kernels import KernelsError, ModelError, SimulationError
 from ssa_proto import simulation_pb2 as pb
 

@@ -7,7 +7,7 @@ import threading
 from dataclasses import dataclass
 
 from ssa_daemon.limits import MAX_STREAMS
-from ssa_daemon.store import Store
+from ssa_daemon.storage.store import Store
 
 DEFAULT_STREAM = "default"
 _SEED_BITS = 53  # such a seed survives a trip through a double, as in JSON or a spreadsheet

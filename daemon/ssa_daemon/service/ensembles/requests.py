@@ -12,9 +12,9 @@ from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
 from ssa_daemon.limits import check_limit
 from ssa_daemon.memory import Claim
 from ssa_daemon.scheduling.job import Priority
+from ssa_daemon.service.ensembles.scenarios import count_scenarios, read_inputs, read_values
 from ssa_daemon.service.enums import BACKENDS, PRIORITIES, read_enum
-from ssa_daemon.service.scenarios import count_scenarios, read_inputs, read_values
-from ssa_daemon.streams import DEFAULT_STREAM, Streams
+from ssa_daemon.storage.streams import DEFAULT_STREAM, Streams
 from ssa_kernels import DEFAULT_MAX_EVENTS, Bins, Ensemble, EnsembleSpec, Program
 from ssa_kernels.errors import RequestError
 from ssa_kernels.runtime.slicing import Pause, no_pause

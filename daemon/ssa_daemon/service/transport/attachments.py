@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import grpc
 
-from ssa_daemon.activity import Activity
 from ssa_daemon.errors import BusyError
 from ssa_daemon.limits import MAX_ATTACHMENTS
+from ssa_daemon.supervision.activity import Activity
 from ssa_proto import simulation_pb2 as pb
 
 Send = Callable[[pb.AttachResponse | None], None]

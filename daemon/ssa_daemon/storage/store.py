@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from ssa_daemon import database
 from ssa_daemon.errors import StartError, StateDirectoryHeldError, StorageError
+from ssa_daemon.storage import database
 
 MIGRATIONS: tuple[database.Migration, ...] = (
     (

@@ -16,10 +16,10 @@ from ssa_daemon.experiments.experiment import Experiment, OpenRequest, Outcome
 from ssa_daemon.experiments.reading import Reader
 from ssa_daemon.experiments.registry import Overview, Use, overview
 from ssa_daemon.experiments.replay import replay
-from ssa_daemon.service import experiment_replies as replies
-from ssa_daemon.service.calls import Call
 from ssa_daemon.service.enums import BACKENDS, read_enum
-from ssa_daemon.service.experiment_frames import read_step, write_frame
+from ssa_daemon.service.experiments import replies
+from ssa_daemon.service.experiments.frames import read_step, write_frame
+from ssa_daemon.service.transport.calls import Call
 from ssa_kernels import NUMERICS_VERSION
 from ssa_kernels.errors import RequestError
 from ssa_proto import experiments_pb2 as pb

@@ -17,7 +17,7 @@ from google.protobuf.message import Message
 from ssa_daemon.errors import BusyError, CancelledError
 from ssa_daemon.memory import Claim, Memory, Pool
 from ssa_daemon.scheduling.turns import Pacer
-from ssa_daemon.service.decoding import Survey
+from ssa_daemon.service.transport.decoding import Survey
 from ssa_kernels.errors import LimitError, RequestError
 from ssa_proto import MAX_MESSAGE_BYTES
 

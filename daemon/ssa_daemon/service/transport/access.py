@@ -13,10 +13,10 @@ from typing import Any
 
 import grpc
 
-from ssa_daemon.activity import Activity
 from ssa_daemon.errors import SettingsError, UnauthenticatedError
-from ssa_daemon.service.calls import Call
+from ssa_daemon.service.transport.calls import Call
 from ssa_daemon.settings import Settings
+from ssa_daemon.supervision.activity import Activity
 
 _MIN_TOKEN_CHARACTERS = 16
 _FILES = ("tls_key", "tls_cert", "tls_client_ca", "token_file")

@@ -13,9 +13,9 @@ from ssa_daemon.core import Core
 from ssa_daemon.errors import BusyError
 from ssa_daemon.memory import Claim
 from ssa_daemon.scheduling.turns import Pacer
-from ssa_daemon.service.arrivals import LARGE_BYTES, Arrivals
-from ssa_daemon.service.calls import Call, check_active
-from ssa_daemon.service.encoding import serialize
+from ssa_daemon.service.transport.arrivals import LARGE_BYTES, Arrivals
+from ssa_daemon.service.transport.calls import Call, check_active
+from ssa_daemon.service.transport.encoding import serialize
 from ssa_daemon.supervision.crashes import mark_of
 from ssa_kernels.errors import RequestError
 

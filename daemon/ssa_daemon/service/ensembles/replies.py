@@ -10,11 +10,11 @@ from ssa_daemon.ensembles.chunks import Tiler
 from ssa_daemon.ensembles.job import EnsembleJob, RawOutput
 from ssa_daemon.ensembles.request import EnsembleRequest
 from ssa_daemon.power import Power
-from ssa_daemon.service.calls import Call
-from ssa_daemon.service.encoding import Draft
-from ssa_daemon.service.ensemble_requests import stream_name
+from ssa_daemon.service.ensembles.partial_summaries import PartialSummary
+from ssa_daemon.service.ensembles.requests import stream_name
 from ssa_daemon.service.enums import BACKENDS
-from ssa_daemon.service.partial_summaries import PartialSummary
+from ssa_daemon.service.transport.calls import Call
+from ssa_daemon.service.transport.encoding import Draft
 from ssa_kernels import NUMERICS_VERSION, Summary
 from ssa_kernels.runtime.packing import Floats
 from ssa_proto import simulation_pb2 as pb

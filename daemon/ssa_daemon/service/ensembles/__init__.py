@@ -1,0 +1,1 @@
+"""Ensembles on the wire: their requests, replies and partial summaries."""

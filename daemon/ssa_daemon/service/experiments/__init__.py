@@ -1,0 +1,1 @@
+"""Experiments on the wire: their service, frames and replies."""

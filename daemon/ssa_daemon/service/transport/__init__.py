@@ -1,0 +1,1 @@
+"""What every call passes through, whatever it asks for."""
