@@ -20,9 +20,9 @@ import typer
 from rich.console import Console
 
 from ssa_bench.bench import Bench, Options, is_within
-from ssa_bench.evaluation.energy import JOB, saved_fit
+from ssa_bench.evaluation.energy import JOB
 from ssa_bench.evaluation.methods import METHODS, evaluation
-from ssa_bench.evaluation.report.document import Document
+from ssa_bench.evaluation.report.document import Document, saved_fit
 from ssa_bench.evaluation.subject import Choices, Subject
 from ssa_bench.report import Report, set_aside_results
 from ssa_bench.results import Result, UnmeasurableError

@@ -12,12 +12,11 @@ from scipy.optimize import nnls
 
 from ssa_bench.bench import Bench, Options
 from ssa_bench.evaluation import energy_model
-from ssa_bench.evaluation.energy import saved_fit
 from ssa_bench.evaluation.energy_model import EnergyRun
 from ssa_bench.evaluation.meter import Meter
 from ssa_bench.evaluation.methods import evaluation
 from ssa_bench.evaluation.published import KANG_EVENTS
-from ssa_bench.evaluation.report.document import Document
+from ssa_bench.evaluation.report.document import Document, saved_fit
 from ssa_bench.evaluation.report.page import page
 from ssa_bench.evaluation.subject import Choices, Subject
 from ssa_bench.report import Report

@@ -9,10 +9,9 @@ from ssa_bench.evaluation import energy_model
 from ssa_bench.evaluation.energy_model import ClockCost, EnergyRun
 from ssa_bench.evaluation.loads import MODELS, program_of
 from ssa_bench.evaluation.published import KANG_EVENTS
-from ssa_bench.evaluation.report.document import Document
 from ssa_bench.evaluation.subject import Subject
 from ssa_bench.results import Measurement, Omission, Result, UnmeasurableError, at_most
-from ssa_daemon.power import EnergyFit, FitStep, GpuClock, Jetson
+from ssa_daemon.power import GpuClock, Jetson
 
 JOB = "2^14 trajectories of the isomerization"
 _JOB_MODEL, _JOB_EVENTS = "isomerization", 2**14 * KANG_EVENTS
@@ -37,16 +36,6 @@ def measure(subject: Subject) -> Iterator[Result]:
             yield from step(name, _fit_capped, subject, clock, hertz, costs)
         yield from step("energy.clock_cap", _recommend, subject, costs)
     yield from step("energy.cpu", _fit, subject, "cpu", [])
-
-
-def saved_fit(document: Document) -> EnergyFit | None:
-    """The daemon's form of its fits, for the kernels that were measured rather than today's."""
-    fits = [each["details"] for each in document.measurements if "fit_step" in each["details"]]
-    if not fits:
-        return None
-    steps = tuple(FitStep(**each["fit_step"]) for each in fits)
-    numerics = document.versions["numerics"]
-    return EnergyFit(hardware=fits[0]["hardware"], numerics_version=numerics, steps=steps)
 
 
 def _settable_clock(subject: Subject) -> GpuClock:

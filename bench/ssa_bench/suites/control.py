@@ -2,8 +2,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ssa_bench import beside
 from ssa_bench.bench import Bench
-from ssa_bench.control import beside, quality, speed
+from ssa_bench.control import quality, speed
 from ssa_bench.control.scenarios import BALANCING, BRINK, TRACKING
 from ssa_bench.results import Result
 

@@ -13,6 +13,7 @@ from typing_extensions import TypedDict  # pydantic refuses typing's before Pyth
 from ssa_bench.evaluation.report.markup import paragraph, table
 from ssa_bench.results import Target
 from ssa_daemon.json_files import read_json
+from ssa_daemon.power import EnergyFit, FitStep
 
 BACKENDS = {"cuda": "GPU", "cpu": "CPU"}
 
@@ -80,3 +81,13 @@ class Document(BaseModel):
         found = ((title, self.figures.get(f"{prefix}.{name}")) for name, title in columns.items())
         notes = " ".join(f"{title}: {figure['method']}." for title, figure in found if figure)
         return f'<div class="note">{paragraph(notes)}</div>'
+
+
+def saved_fit(document: Document) -> EnergyFit | None:
+    """The daemon's form of its fits, for the kernels that were measured rather than today's."""
+    fits = [each["details"] for each in document.measurements if "fit_step" in each["details"]]
+    if not fits:
+        return None
+    steps = tuple(FitStep(**each["fit_step"]) for each in fits)
+    numerics = document.versions["numerics"]
+    return EnergyFit(hardware=fits[0]["hardware"], numerics_version=numerics, steps=steps)
