@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from importlib.metadata import version
 
 from ssa_daemon.allocator import returning_freed_memory
-from ssa_daemon.devices import open_devices
 from ssa_daemon.experiments.registry import Experiments
 from ssa_daemon.memory import Memory
 from ssa_daemon.models.disk_cache import DiskCache
 from ssa_daemon.models.registry import Registry
 from ssa_daemon.power import Power
+from ssa_daemon.processors import open_processors
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_daemon.settings import Settings
@@ -33,16 +33,18 @@ class Core:
         self.power = Power(settings)
         self.streams = Streams(store)
         disk_cache = DiskCache(settings.cache_root, settings.max_cache_bytes)
-        self.devices = open_devices(settings, disk_cache.directory)
-        if any(each.is_gpu and each.backend.device.is_integrated for each in self.devices.values()):
+        self.processors = open_processors(settings, disk_cache.directory)
+        if any(
+            each.is_gpu and each.backend.device.is_integrated for each in self.processors.values()
+        ):
             memory.share_with_gpu()
         self.scheduler = Scheduler(
-            self.devices.values(),
+            self.processors.values(),
             {Priority.CONTROL: settings.max_control_jobs, Priority.BATCH: settings.max_batch_jobs},
             self.memory,
             self.power,
         )
-        self.models = Registry(settings, store, disk_cache, self.devices, self.scheduler)
+        self.models = Registry(settings, store, disk_cache, self.processors, self.scheduler)
         self.activity = Activity()
         self.experiments = Experiments(self)
 

@@ -60,9 +60,9 @@ def run(settings: Settings, load_settings: Callable[[], Settings]) -> None:
             metrics=metrics_url,
             state_dir=str(settings.state_dir),
             cache_dir=str(settings.cache_root),
-            backends={name: device.backend.description for name, device in core.devices.items()},
+            backends={name: each.backend.description for name, each in core.processors.items()},
         )
-        status = f"Serving at {', '.join(addresses)} on {' and '.join(core.devices)}"
+        status = f"Serving at {', '.join(addresses)} on {' and '.join(core.processors)}"
         late = stack.enter_context(closing(LateBackend(core, load_settings)))
         if late.name:
             status += f"; the {late.name} backend is missing"

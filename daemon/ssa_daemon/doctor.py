@@ -15,10 +15,10 @@ from urllib.parse import quote
 import grpc
 
 from ssa_daemon.core import VERSION
-from ssa_daemon.devices import expected_backends
 from ssa_daemon.errors import SettingsError
 from ssa_daemon.power import Finding, Power
 from ssa_daemon.preflight import check
+from ssa_daemon.processors import expected_backends
 from ssa_daemon.service.enums import BACKENDS
 from ssa_daemon.settings import Settings
 from ssa_daemon.trial import start_trial

@@ -50,7 +50,7 @@ class Pool:
         _LIMIT.labels(name).set_function(lambda: self.limit)
 
     @property
-    def room(self) -> int:
+    def free_bytes(self) -> int:
         borrowed = max(0, self.lender.limit - self.lender.held) if self.lender else 0
         lent = max(0, self.borrower.held - self.borrower.limit) if self.borrower else 0
         return self.limit - self.held + borrowed - lent
@@ -79,7 +79,7 @@ class Claim:
         with pool.lock:
             most = pool.largest + (pool.lender.limit if pool.lender else 0)
             alone = pool.largest - pool.limit if pool.held == self.size else 0
-            if size > self.size and size - self.size > pool.room + alone:
+            if size > self.size and size - self.size > pool.free_bytes + alone:
                 if size > most:
                     raise LimitError(
                         f"this call needs {size >> 20:,} MiB, and the daemon's {pool.setting} "

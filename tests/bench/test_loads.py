@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from ssa_bench.evaluation.loads import Loads
-from ssa_daemon.devices import LONE_GPU_SLICE_SECONDS
+from ssa_daemon.processors import LONE_GPU_SLICE_SECONDS
 
 RATE = 1e9
 

@@ -8,21 +8,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from ssa_daemon.devices import Device
 from ssa_daemon.errors import BusyError
 from ssa_daemon.memory import Memory
 from ssa_daemon.power import Power
+from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import FunctionJob, Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_daemon.settings import Settings
 from tests.support.daemon import wait_until
 
-CPU = Device("cpu", None, 1, 0.002, is_gpu=False)
+CPU = Processor("cpu", None, 1, 0.002, is_gpu=False)
 INTERRUPTS = SimpleQueue()
 BACKEND = SimpleNamespace(
     device=SimpleNamespace(interrupt=lambda: INTERRUPTS.put(None), is_integrated=False)
 )
-GPU = Device("cuda", BACKEND, 1, 0.003, is_gpu=True, lone_slice_seconds=600)
+GPU = Processor("cuda", BACKEND, 1, 0.003, is_gpu=True, lone_slice_seconds=600)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 
 from ssa_daemon.errors import BusyError, CancelledError
 from ssa_daemon.memory import Memory
-from ssa_daemon.models.load_room import LoadRoom
+from ssa_daemon.models.load_queue import LoadQueue
 from ssa_daemon.scheduling.turns import Pacer, Turns
 from ssa_daemon.settings import Settings
 from ssa_kernels.runtime.slicing import no_pause
@@ -191,19 +191,19 @@ def test_a_cancelled_load_ends_its_processes(small):
 def test_the_largest_load_gives_way_when_the_pools_want_their_memory():
     memory = Memory(Settings(max_memory_bytes=3072 * MIB))
     memory.base = psutil.Process().memory_info().rss
-    room = LoadRoom(memory, cores=6)
+    loads = LoadQueue(memory, cores=6)
     with (
-        room.place(no_pause, is_for_experiment=False) as large,
-        room.place(no_pause, is_for_experiment=False) as modest,
-        room.place(no_pause, is_for_experiment=True) as loops,
+        loads.place(no_pause, is_for_experiment=False) as large,
+        loads.place(no_pause, is_for_experiment=False) as modest,
+        loads.place(no_pause, is_for_experiment=True) as loops,
     ):
         large.size, modest.size, loops.size = 900 * MIB, 100 * MIB, 1000 * MIB
-        room.check(large)
+        loads.check(large)
         memory.experiments.claim(1300 * MIB)
-        room.check(modest)
-        room.check(loops)
+        loads.check(modest)
+        loads.check(loops)
         with pytest.raises(BusyError, match="other work holds"):
-            room.check(large)
+            loads.check(large)
 
 
 def test_paced_work_takes_turns_and_stops_with_its_caller():

@@ -53,7 +53,7 @@ def test_full_pools_and_loads_fit_in_the_memory(mebibytes, has_gpu):
         if has_gpu:
             memory.share_with_gpu()
     for pool in memory.pools:
-        pool.claim(pool.room)
+        pool.claim(pool.free_bytes)
     assert 0.9 < (memory.base + memory.held + memory.for_loads) / (mebibytes * MIB) < 0.95
     assert not logs
 

@@ -1,4 +1,4 @@
-"""One ensemble on two devices. Without a GPU, a second CPU lane plays its part."""
+"""One ensemble on two processors. Without a GPU, a second CPU lane plays its part."""
 
 import time
 from types import SimpleNamespace
@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from ssa_daemon.devices import Device
 from ssa_daemon.ensembles.costs import Costs
 from ssa_daemon.ensembles.job import EnsembleJob
 from ssa_daemon.ensembles.placement import place
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
 from ssa_daemon.memory import Memory
 from ssa_daemon.power import Power
+from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_daemon.settings import Settings
@@ -31,18 +31,22 @@ GENE = example("gene")
 def node(tmp_path):
     """A Jetson without a budget, whose GPU is believed to be three times as fast as its CPU."""
     kernel, backend = kernel_of(GENE), backend_named("cpu")
-    devices = {
-        "cpu": Device("cpu", backend, 2, 0.002, is_gpu=False),
-        "cuda": Device("cuda", backend, 1, 0.003, is_gpu=True),
+    processors = {
+        "cpu": Processor("cpu", backend, 2, 0.002, is_gpu=False),
+        "cuda": Processor("cuda", backend, 1, 0.003, is_gpu=True),
     }
     program = kernel.resident.program
-    costs = Costs(program, [(devices["cpu"], kernel.width), (devices["cuda"], 256 * kernel.width)])
-    costs.learn(devices["cpu"], EnsembleSpec(TIMES, 1, 0), 8, events=8000, seconds=1e-4)
+    costs = Costs(
+        program, [(processors["cpu"], kernel.width), (processors["cuda"], 256 * kernel.width)]
+    )
+    costs.learn(processors["cpu"], EnsembleSpec(TIMES, 1, 0), 8, events=8000, seconds=1e-4)
     costs.speeds["cuda"].step_seconds = costs.speeds["cpu"].step_seconds * 256 / 6
-    model = SimpleNamespace(program=program, kernels=dict.fromkeys(devices, kernel), costs=costs)
+    model = SimpleNamespace(program=program, kernels=dict.fromkeys(processors, kernel), costs=costs)
     power = Power(Settings(sensor_root=Tree(tmp_path).root, power_budget="off"))
-    scheduler = Scheduler(devices.values(), dict.fromkeys(Priority, 4), Memory(Settings()), power)
-    yield SimpleNamespace(devices=devices, model=model, scheduler=scheduler, power=power)
+    scheduler = Scheduler(
+        processors.values(), dict.fromkeys(Priority, 4), Memory(Settings()), power
+    )
+    yield SimpleNamespace(processors=processors, model=model, scheduler=scheduler, power=power)
     scheduler.close()
 
 
@@ -53,11 +57,11 @@ def plan(node, trajectories, scenarios=1, backend=None, budget=None):
     request = EnsembleRequest(
         ensemble, Priority.BATCH, backend, budget, False, False, False, 0, 0, claim
     )
-    return request, place(request, node.model.costs, node.devices, node.scheduler)
+    return request, place(request, node.model.costs, node.processors, node.scheduler)
 
 
 def names(placement):
-    return {device.name for device in placement[:2] if device}
+    return {processor.name for processor in placement[:2] if processor}
 
 
 def test_it_splits_only_what_is_large_and_gains(node):
@@ -80,8 +84,8 @@ def test_it_splits_only_within_the_power_budget(node, budget, expected):
 
 @pytest.mark.parametrize(("trajectories", "scenarios"), [(100_003, 1), (20_001, 5), (3, 1)])
 def test_a_split_ensemble_has_the_same_bits(node, trajectories, scenarios):
-    request, (device, partner, _) = plan(node, trajectories, scenarios, BOTH)
-    job = EnsembleJob(request, node.model, device, time.monotonic(), partner)
+    request, (processor, partner, _) = plan(node, trajectories, scenarios, BOTH)
+    job = EnsembleJob(request, node.model, processor, time.monotonic(), partner)
     with node.scheduler.running(job):
         summary, _ = job.outcome()
     alone = simulate(GENE, TIMES, trajectories, scenarios=scenarios, count_values=True).summary

@@ -21,7 +21,7 @@ from cupy.cuda import runtime
 
 from ssa_bench.timing import Floats
 from ssa_bench.workloads import GENE
-from ssa_daemon.devices import LONE_GPU_SLICE_SECONDS
+from ssa_daemon.processors import LONE_GPU_SLICE_SECONDS
 from ssa_kernels import Backend, Chunk, Ensemble, EnsembleSpec, lower
 from ssa_kernels.readers import read_model
 from ssa_kernels.runtime.devices.cuda import Gpu

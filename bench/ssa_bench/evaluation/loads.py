@@ -14,7 +14,7 @@ import numpy as np
 
 from ssa_bench.machine import usable_cores
 from ssa_bench.workloads import GENE, ISOMERIZATION, VILAR
-from ssa_daemon.devices import LONE_GPU_SLICE_SECONDS
+from ssa_daemon.processors import LONE_GPU_SLICE_SECONDS
 from ssa_kernels import Backend, Ensemble, EnsembleSpec, Kernel, Program, lower
 from ssa_kernels.readers import read_model
 

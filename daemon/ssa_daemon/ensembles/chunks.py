@@ -68,7 +68,7 @@ class Tiler:
 
 @dataclass(slots=True)
 class Sizer:
-    """Decides how many trajectories one device gets at a time."""
+    """Decides how many trajectories one processor gets at a time."""
 
     total: int
     workers: int
@@ -80,7 +80,7 @@ class Sizer:
     capacity: int = sys.maxsize
     """The most that one chunk may hold."""
     portion: float = 1.0
-    """The most of what is left that it may claim at once. It is less where devices share."""
+    """The most of what is left that it may claim at once. It is less where processors share."""
     largest_done: int = 0
 
     def learn(self, size: int, seconds: float) -> None:

@@ -1,7 +1,7 @@
-"""What a model costs on each device: a first guess, corrected by every chunk that finishes.
+"""What a model costs on each processor: a first guess, corrected by every chunk that finishes.
 
 A chunk takes `overhead + steps x step_seconds x load`. Steps are one trajectory's events and
-samples. Load is the chunk's size in device widths, but no less than the device's smallest load:
+samples. Load is the chunk's size in widths of the processor, but no less than its smallest load:
 idle vector lanes save nothing, and a nearly empty GPU is only so much quicker than a full one.
 """
 
@@ -11,18 +11,18 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ssa_daemon.devices import Device
+from ssa_daemon.processors import Processor
 from ssa_kernels import EnsembleSpec, Program
 
 _UNKNOWN_EVENTS = 1e6
-"""Guessing high sends a first request to the device with more throughput, which can lose little."""
+"""Guessing high sends a first request to where there is more throughput, which can lose little."""
 _MAX_CORRECTION = 2.0
-"""Per chunk, so that one stall cannot make a device look too slow to be tried again."""
+"""Per chunk, so that one stall cannot make a processor look too slow to be tried again."""
 
 
 @dataclass(slots=True)
 class Speed:
-    """One model on one device."""
+    """One model on one processor."""
 
     width: int
     smallest_load: float
@@ -51,16 +51,16 @@ class Speed:
 class Costs:
     """Threads update it without a lock: a lost update only loses one measurement."""
 
-    def __init__(self, program: Program, widths: Iterable[tuple[Device, int]]) -> None:
+    def __init__(self, program: Program, widths: Iterable[tuple[Processor, int]]) -> None:
         # In units of a two-channel model. A large network's cost hardly grows with its size.
         effort = min(program.channel_count + 2, 200) / 4
         self.speeds = {
-            device.name: (
+            processor.name: (
                 Speed(width, 1 / 8, overhead=4e-4, step_seconds=6e-7 * effort)
-                if device.is_gpu
+                if processor.is_gpu
                 else Speed(width, 1, overhead=5e-5, step_seconds=1.6e-8 * effort)
             )
-            for device, width in widths
+            for processor, width in widths
         }
         self._events_per_time: float | None = None
 
@@ -74,24 +74,29 @@ class Costs:
         events = _UNKNOWN_EVENTS if rate is None else min(rate * _span(spec), 1e18)
         return events + len(spec.times)
 
-    def seconds(self, device: Device, trajectories: float, steps: float) -> float:
-        """With all the device's workers."""
-        return self.speeds[device.name].seconds(trajectories / device.workers, steps)
+    def seconds(self, processor: Processor, trajectories: float, steps: float) -> float:
+        """With all the processor's workers."""
+        return self.speeds[processor.name].seconds(trajectories / processor.workers, steps)
 
-    def shares(self, devices: Iterable[Device]) -> dict[str, float]:
+    def shares(self, processors: Iterable[Processor]) -> dict[str, float]:
         """The part of a large ensemble that each gets through while they all work on it."""
         rates = {
-            each.name: each.workers * self.speeds[each.name].steps_a_second for each in devices
+            each.name: each.workers * self.speeds[each.name].steps_a_second for each in processors
         }
         return {name: rate / sum(rates.values()) for name, rate in rates.items()}
 
     def learn(
-        self, device: Device, spec: EnsembleSpec, trajectories: int, events: int, seconds: float
+        self,
+        processor: Processor,
+        spec: EnsembleSpec,
+        trajectories: int,
+        events: int,
+        seconds: float,
     ) -> None:
         each = events / trajectories
         if span := _span(spec):
             self._events_per_time = min(each / span, 1e300)
-        self.speeds[device.name].learn(trajectories, each + len(spec.times), seconds)
+        self.speeds[processor.name].learn(trajectories, each + len(spec.times), seconds)
 
 
 def _span(spec: EnsembleSpec) -> float:

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from prometheus_client import Counter
 
 from ssa_daemon import metrics
-from ssa_daemon.devices import Device
-from ssa_daemon.ensembles.chunk_room import ChunkRoom
+from ssa_daemon.ensembles.chunk_memory import ChunkMemory
 from ssa_daemon.ensembles.chunks import Sizer, Tile, Tiler
 from ssa_daemon.ensembles.request import REPLY_COPIES, EnsembleRequest
 from ssa_daemon.ensembles.totals import Totals
 from ssa_daemon.errors import DeadlineError
 from ssa_daemon.models.registry import Model
+from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import Job, Task
 from ssa_kernels import Chunk, Summary
 from ssa_kernels.runtime.slicing import Pause, no_pause
@@ -53,61 +53,61 @@ class EnsembleJob(Job):
         self,
         request: EnsembleRequest,
         model: Model,
-        device: Device,
+        processor: Processor,
         arrived_at: float,
-        partner: Device | None = None,
+        partner: Processor | None = None,
         duty: float = 1.0,
     ) -> None:
         budget = request.budget_seconds or math.inf
         super().__init__(
             request.priority,
-            [device, partner] if partner else [device],
+            [processor, partner] if partner else [processor],
             arrived_at=arrived_at,
             stop_at=arrived_at + budget - min(_REPLY_SECONDS, budget / 10),
         )
         self.request = request
         self.model = model
-        self.events = {each.name: 0 for each in self.devices}
-        """So far on each device, in finished chunks or not."""
+        self.events = {each.name: 0 for each in self.processors}
+        """So far on each processor, in finished chunks or not."""
         self.raw: deque[RawOutput] = deque()
         """Filled by the workers. Whoever empties it calls `Scheduler.wake`."""
 
         spec = request.ensemble.spec
         self._tiler = Tiler(spec.scenarios, spec.trajectories)
         self._size = self._tiler.remaining
-        self._sizers = {each.name: self._make_sizer(each) for each in self.devices}
+        self._sizers = {each.name: self._make_sizer(each) for each in self.processors}
         self._duty = duty
         self._partner = partner
         if partner:
-            shares = model.costs.shares(self.devices)
-            self._sizers[device.name].portion = shares[device.name]
+            shares = model.costs.shares(self.processors)
+            self._sizers[processor.name].portion = shares[processor.name]
             self._sizers[partner.name].portion = shares[partner.name] / _CPU_CAUTION
 
         self._counting = threading.Lock()
         self._advanced = 0.0
         self._totals = Totals(request.ensemble, request.claim)
         self._most_rounds = 1
-        self._room = self._claim_memory()
+        self._memory = self._claim_memory()
 
-    def has_task(self, device: Device) -> bool:
+    def has_task(self, processor: Processor) -> bool:
         if not self._tiler.remaining:
             return False
         # Summaries wait for every earlier round, so a slow one must hold the later ones back.
         if self._tiler.is_between_rounds and self._totals.open_rounds >= self._most_rounds:
             return False
-        if self._room and not self._room.fits_another:
+        if self._memory and not self._memory.fits_another:
             return False
-        if self._partner and device is not self._partner and self._is_rest_for(self._partner):
+        if self._partner and processor is not self._partner and self._is_rest_for(self._partner):
             return False
         if not self.request.is_streamed:
             return True
         unsent = sum(each.tile.size for each in self.raw.copy()) * self.request.raw_bytes_each
         return unsent < RAW_BUFFER_BYTES
 
-    def next_task(self, device: Device, rivals: int) -> Task:
+    def next_task(self, processor: Processor, rivals: int) -> Task:
         spec, remaining = self.request.ensemble.spec, self._tiler.remaining
-        sizer = self._sizers[device.name]
-        sharers = 1 + rivals if device.is_gpu else 1  # a GPU's own memory is in no pool
+        sizer = self._sizers[processor.name]
+        sharers = 1 + rivals if processor.is_gpu else 1  # a GPU's own memory is in no pool
         size = min(sizer.balanced(remaining), sizer.capacity // sharers)
         size = max(size, min(sizer.smallest, sizer.capacity))
         round_length = spec.trajectories
@@ -115,23 +115,23 @@ class EnsembleJob(Job):
             seconds_left = (self.stop_at - time.monotonic()) * self._duty
             affordable = sizer.affordable(seconds_left / (1 + rivals))
             size = min(size, affordable)
-            round_length = min(size, affordable * device.workers // spec.scenarios)
+            round_length = min(size, affordable * processor.workers // spec.scenarios)
             round_length = sizer.aligned(round_length, remaining // spec.scenarios)
         size, held = sizer.aligned(size, remaining), 0
-        if self._room:
-            free = self._room.free
-            while (held := self._chunk_bytes(device, min(size, remaining))) > free and size > 1:
+        if self._memory:
+            free = self._memory.free
+            while (held := self._chunk_bytes(processor, min(size, remaining))) > free and size > 1:
                 size = sizer.aligned(min(size, remaining) // 2, remaining)
-            self._room.count(held)
+            self._memory.count(held)
         starts_round = self._tiler.is_between_rounds
         tile = self._tiler.take(size, round_length)
         if starts_round:
             self._totals.open_round(tile.round)
-        return _ChunkTask(self, device, tile, self._room, held)
+        return _ChunkTask(self, processor, tile, self._memory, held)
 
-    def work_done(self, device: Device) -> tuple[float, float]:
+    def work_done(self, processor: Processor) -> tuple[float, float]:
         operations, bytes_moved = self.model.program.work_per_event
-        return self.events[device.name] * operations, self.events[device.name] * bytes_moved
+        return self.events[processor.name] * operations, self.events[processor.name] * bytes_moved
 
     @property
     def progress(self) -> float:
@@ -153,9 +153,9 @@ class EnsembleJob(Job):
         self._totals.close()
         self.raw.clear()
 
-    def record_slice(self, device: Device, events: int, trajectories: float) -> None:
+    def record_slice(self, processor: Processor, events: int, trajectories: float) -> None:
         with self._counting:
-            self.events[device.name] += events
+            self.events[processor.name] += events
             self._advanced += trajectories
 
     def gather(self, tile: Tile, chunk: Chunk) -> Iterator[bool]:
@@ -174,67 +174,72 @@ class EnsembleJob(Job):
         while totals.open_rounds and totals.join_some():
             yield True
 
-    def record_chunk(self, device: Device, tile: Tile, events: int, seconds: float) -> None:
+    def record_chunk(self, processor: Processor, tile: Tile, events: int, seconds: float) -> None:
         spec = self.request.ensemble.spec
-        self._sizers[device.name].learn(tile.size, seconds)
-        self.model.costs.learn(device, spec, tile.size, events, seconds)
+        self._sizers[processor.name].learn(tile.size, seconds)
+        self.model.costs.learn(processor, spec, tile.size, events, seconds)
         if self._totals.complete == spec.trajectories:
             self.finish()
 
-    def _claim_memory(self) -> ChunkRoom | None:
+    def _claim_memory(self) -> ChunkMemory | None:
         """All that can be known beforehand. Tallies and larger chunks are claimed as they come."""
         request, ensemble = self.request, self.request.ensemble
         sums = ensemble.spec.scenarios * len(ensemble.spec.times) * ensemble.summary_row_bytes
         size = sums + REPLY_COPIES * request.reply_bytes
         if request.budget_seconds is not None:
             fitting = request.claim.pool.limit // 8 // sums
-            self._most_rounds = max(1, min(2 * self.devices[0].workers + 1, fitting))
+            self._most_rounds = max(1, min(2 * self.processors[0].workers + 1, fitting))
             size += self._most_rounds * sums
         if request.is_streamed:
             size += min(self._size * request.raw_bytes_each, 2 * RAW_BUFFER_BYTES)
-        if self.devices[0].is_gpu:
+        if self.processors[0].is_gpu:
             size += len(ensemble.task)
-        whole = self._chunk_bytes(self.devices[0], self._size)
+        whole = self._chunk_bytes(self.processors[0], self._size)
         if whole <= _SMALL_BYTES and not self._partner:
             request.claim.grow(size + 2 * whole)  # however it is cut, which rounds sizes up
             return None
-        smallest = max(self._chunk_bytes(each, 1) for each in self.devices)
-        return ChunkRoom(request.claim, smallest, besides=size)
+        smallest = max(self._chunk_bytes(each, 1) for each in self.processors)
+        return ChunkMemory(request.claim, smallest, besides=size)
 
-    def _chunk_bytes(self, device: Device, size: int) -> int:
-        request, kernel = self.request, self.model.kernels[device.name]
+    def _chunk_bytes(self, processor: Processor, size: int) -> int:
+        request, kernel = self.request, self.model.kernels[processor.name]
         raw = size * request.raw_bytes_each  # once more, while it is put in order
         return kernel.host_bytes(request.ensemble, size, is_raw=raw > 0) + raw
 
-    def _is_rest_for(self, partner: Device) -> bool:
+    def _is_rest_for(self, partner: Processor) -> bool:
         """Whether it would finish all that is left before the other could finish any of it."""
         costs = self.model.costs
         steps = costs.steps(self.request.ensemble.spec)
-        least = costs.seconds(self.devices[0], 1, steps)
+        least = costs.seconds(self.processors[0], 1, steps)
         return costs.seconds(partner, self._tiler.remaining, steps) < least
 
-    def _make_sizer(self, device: Device) -> Sizer:
+    def _make_sizer(self, processor: Processor) -> Sizer:
         costs = self.model.costs
-        speed = costs.speeds[device.name]
+        speed = costs.speeds[processor.name]
         seconds_each = None
         if costs.is_measured:
             steps = costs.steps(self.request.ensemble.spec)
             seconds_each = speed.work_seconds(speed.width, steps) / speed.width
         smallest = math.ceil(speed.width * speed.smallest_load)
-        capacity = self.model.kernels[device.name].capacity(self.request.ensemble)
+        capacity = self.model.kernels[processor.name].capacity(self.request.ensemble)
         if raw_bytes_each := self.request.raw_bytes_each:
-            capacity = min(capacity, RAW_BUFFER_BYTES // device.workers // raw_bytes_each)
-        return Sizer(self._size, device.workers, speed.width, smallest, seconds_each, capacity)
+            capacity = min(capacity, RAW_BUFFER_BYTES // processor.workers // raw_bytes_each)
+        return Sizer(self._size, processor.workers, speed.width, smallest, seconds_each, capacity)
 
 
 class _ChunkTask:
     def __init__(
-        self, job: EnsembleJob, device: Device, tile: Tile, room: ChunkRoom | None, held: int
+        self,
+        job: EnsembleJob,
+        processor: Processor,
+        tile: Tile,
+        memory: ChunkMemory | None,
+        held: int,
     ) -> None:
         self._job = job
-        self._device = device
+        self._processor = processor
         self._tile = tile
-        self._room = room
+        self._memory = memory
         self._held = held
         self._chunk: Chunk | None = None
         self._gathering: Iterator[bool] | None = None
@@ -248,35 +253,35 @@ class _ChunkTask:
             self._simulate(seconds)
         if self._gathering is not None:
             # Nothing would interrupt a long slice here, so this one is always short.
-            until = time.monotonic() + self._device.slice_seconds
+            until = time.monotonic() + self._processor.slice_seconds
             while not (is_done := not next(self._gathering, False)) and time.monotonic() < until:
                 pass
         self._seconds += time.monotonic() - start
         if is_done:
-            self._job.record_chunk(self._device, self._tile, self._events, self._seconds)
+            self._job.record_chunk(self._processor, self._tile, self._events, self._seconds)
         return is_done
 
     def close(self) -> None:
         if self._chunk is not None:
             self._chunk.close()
         self._gathering = None
-        if self._room:
-            self._room.count(-self._held)
+        if self._memory:
+            self._memory.count(-self._held)
 
     def _simulate(self, seconds: float) -> None:
         job, tile = self._job, self._tile
         if self._chunk is None:
-            kernel = job.model.kernels[self._device.name]
+            kernel = job.model.kernels[self._processor.name]
             ensemble, is_raw = job.request.ensemble, job.request.raw_bytes_each > 0
             self._chunk = kernel.start(ensemble, tile.scenarios, tile.trajectories, is_raw=is_raw)
         chunk = self._chunk
         is_finished = chunk.advance(seconds)
 
-        events_counter, trajectories_counter = _counters(self._device.name)
+        events_counter, trajectories_counter = _counters(self._processor.name)
         events, progress = chunk.events, 1.0 if is_finished else chunk.progress
         new_events = max(0, events - self._events)
         events_counter.inc(new_events)
-        job.record_slice(self._device, new_events, (progress - self._progress) * tile.size)
+        job.record_slice(self._processor, new_events, (progress - self._progress) * tile.size)
         self._events, self._progress = self._events + new_events, progress
         if is_finished:
             trajectories_counter.inc(tile.size)

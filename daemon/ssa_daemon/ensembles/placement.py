@@ -1,13 +1,13 @@
-"""Chooses the device, or the two, on which an ensemble is expected to finish first."""
+"""Chooses the processor, or the two, on which an ensemble is expected to finish first."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ssa_daemon.devices import Device, named_device
 from ssa_daemon.ensembles.costs import Costs
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
+from ssa_daemon.processors import Processor, named_processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
 
@@ -17,61 +17,71 @@ _SPLIT_GAIN = 1.05
 
 
 class Placement(NamedTuple):
-    device: Device
-    partner: Device | None = None
+    processor: Processor
+    partner: Processor | None = None
     """The CPU, where it shares the work with a GPU."""
     duty: float = 1.0
     """The share of the time that pacing leaves it. It matters only under a time budget."""
 
 
 def place(
-    request: EnsembleRequest, costs: Costs, devices: Mapping[str, Device], scheduler: Scheduler
+    request: EnsembleRequest,
+    costs: Costs,
+    processors: Mapping[str, Processor],
+    scheduler: Scheduler,
 ) -> Placement:
     if request.backend == BOTH:
-        return Placement(named_device(devices, "cuda"), named_device(devices, "cpu"))
+        return Placement(named_processor(processors, "cuda"), named_processor(processors, "cpu"))
     if request.backend is not None:
-        device = named_device(devices, request.backend)
-    elif len(devices) == 1:
-        (device,) = devices.values()
+        processor = named_processor(processors, request.backend)
+    elif len(processors) == 1:
+        (processor,) = processors.values()
     else:
-        return _fastest(request, costs, devices, scheduler)
+        return _fastest(request, costs, processors, scheduler)
     if request.budget_seconds is None:
-        return Placement(device)
-    return Placement(device, duty=_duty(request, device, scheduler))
+        return Placement(processor)
+    return Placement(processor, duty=_duty(request, processor, scheduler))
 
 
-def _duty(request: EnsembleRequest, device: Device, scheduler: Scheduler) -> float:
-    return 1.0 if request.priority is Priority.CONTROL else scheduler.power.duty([device.name])
+def _duty(request: EnsembleRequest, processor: Processor, scheduler: Scheduler) -> float:
+    return 1.0 if request.priority is Priority.CONTROL else scheduler.power.duty([processor.name])
 
 
 def _fastest(
-    request: EnsembleRequest, costs: Costs, devices: Mapping[str, Device], scheduler: Scheduler
+    request: EnsembleRequest,
+    costs: Costs,
+    processors: Mapping[str, Processor],
+    scheduler: Scheduler,
 ) -> Placement:
     spec = request.ensemble.spec
     steps, size = costs.steps(spec), spec.scenarios * spec.trajectories
 
-    def seconds(device: Device, trajectories: float) -> float:
-        control = scheduler.count(device, Priority.CONTROL)
-        batch = scheduler.count(device, Priority.BATCH)
+    def seconds(processor: Processor, trajectories: float) -> float:
+        control = scheduler.count(processor, Priority.CONTROL)
+        batch = scheduler.count(processor, Priority.BATCH)
         rivals = control if request.priority is Priority.CONTROL else control + batch
-        wait = device.slice_seconds / device.workers if control + batch else 0.0
-        total = wait + costs.seconds(device, trajectories, steps) * (1 + rivals)
+        wait = processor.slice_seconds / processor.workers if control + batch else 0.0
+        total = wait + costs.seconds(processor, trajectories, steps) * (1 + rivals)
         # A call within one slice is never paced midway.
-        return total if total < device.slice_seconds else total / _duty(request, device, scheduler)
+        return (
+            total
+            if total < processor.slice_seconds
+            else total / _duty(request, processor, scheduler)
+        )
 
-    def rank(device: Device) -> tuple[float, float]:
+    def rank(processor: Processor) -> tuple[float, float]:
         # Throughput is no use if the budget ends before one trajectory of each scenario does.
         lateness = 0.0
         if request.budget_seconds is not None:
-            lateness = max(0.0, 2 * seconds(device, spec.scenarios) - request.budget_seconds)
-        return lateness, seconds(device, size)
+            lateness = max(0.0, 2 * seconds(processor, spec.scenarios) - request.budget_seconds)
+        return lateness, seconds(processor, size)
 
-    (_, alone), name = min((rank(device), name) for name, device in devices.items())
+    (_, alone), name = min((rank(processor), name) for name, processor in processors.items())
     if request.budget_seconds is not None:
-        return Placement(devices[name], duty=_duty(request, devices[name], scheduler))
+        return Placement(processors[name], duty=_duty(request, processors[name], scheduler))
     if alone > _WORTH_SPLITTING_SECONDS and costs.is_measured:
-        shares = costs.shares(devices.values())
-        together = max(seconds(device, size * shares[device.name]) for device in devices.values())
-        if together * _SPLIT_GAIN < alone and scheduler.power.duty(devices) == 1:
-            return Placement(devices["cuda"], devices["cpu"])
-    return Placement(devices[name])
+        shares = costs.shares(processors.values())
+        together = max(seconds(each, size * shares[name]) for name, each in processors.items())
+        if together * _SPLIT_GAIN < alone and scheduler.power.duty(processors) == 1:
+            return Placement(processors["cuda"], processors["cpu"])
+    return Placement(processors[name])

@@ -18,7 +18,7 @@ class EnsembleRequest:
     ensemble: Ensemble
     priority: Priority
     backend: str | None
-    """A device's name, or `BOTH`. None leaves the choice to the daemon."""
+    """A processor's name, or `BOTH`. None leaves the choice to the daemon."""
     budget_seconds: float | None
     include_samples: bool
     include_final_states: bool

@@ -25,7 +25,7 @@ class _Round:
     summary: Summary | None = None
 
 
-class TallyRoom:
+class TallyMemory:
     """Claims memory for tallies as they grow.
 
     It gives none back, so a long job whose values have all been seen cannot be refused later.
@@ -56,7 +56,7 @@ class Totals:
 
     def __init__(self, ensemble: Ensemble, claim: Claim) -> None:
         self._ensemble = ensemble
-        self._room = TallyRoom(claim)
+        self._memory = TallyMemory(claim)
         self._lock = threading.Lock()
         self._rounds: dict[int, _Round] = {}  # the unfinished ones, by their first trajectory
         self._joining: deque[tuple[Summary, Iterator[Part]]] = deque()
@@ -85,7 +85,7 @@ class Totals:
                     part.value_counts = ValueCounts() if spec.count_values else None
                     return
                 own.summary = Summary.empty(self._ensemble)
-            self._room.add(own.summary, part)
+            self._memory.add(own.summary, part)
 
     def end_tile(self, tile: Tile) -> None:
         with self._lock:
@@ -108,10 +108,10 @@ class Totals:
                 return False
             summary, parts = self._joining[0]
             if (part := next(parts, None)) is not None:
-                self._room.add(self._total, part)
+                self._memory.add(self._total, part)
             else:
                 self._joining.popleft()
-                self._room.held -= summary.tally_bytes
+                self._memory.held -= summary.tally_bytes
             return True
 
     def take(self, pause: Pause) -> Summary | None:

@@ -15,22 +15,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ssa_daemon import logs
-from ssa_daemon.devices import Device, named_device
 from ssa_daemon.errors import ConflictError, DaemonError
 from ssa_daemon.experiments import metrics
 from ssa_daemon.experiments.caller import Caller, count
-from ssa_daemon.experiments.design import Design
+from ssa_daemon.experiments.compiled import CompiledSpec
 from ssa_daemon.experiments.footprint import READING_FACTOR
 from ssa_daemon.experiments.job import StepJob
 from ssa_daemon.experiments.limits import check_record
+from ssa_daemon.experiments.live import Frozen, LiveExperiment
 from ssa_daemon.experiments.log import Definition, Entry, Log
 from ssa_daemon.experiments.pace import Pace
+from ssa_daemon.experiments.quota import Quota
 from ssa_daemon.experiments.records import encode_frame, encode_result
-from ssa_daemon.experiments.resident import Frozen, Resident
-from ssa_daemon.experiments.room import Room
 from ssa_daemon.experiments.snapshots import write_snapshot
 from ssa_daemon.experiments.spec import read_spec, to_json
 from ssa_daemon.memory import Pool
+from ssa_daemon.processors import Processor, named_processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_kernels import NUMERICS_VERSION, Schedule
 from ssa_kernels.control import Frame, StepResult
@@ -64,7 +64,7 @@ class StepRequest:
 
 
 class Outcome(NamedTuple):
-    design: Design
+    compiled: CompiledSpec
     entry: Entry
     result: StepResult
     write_seconds: float | None
@@ -78,40 +78,42 @@ class Experiment:
     Readers take none of its locks, and have a connection to the log of their own.
     """
 
-    def __init__(self, core: Core, room: Room, name: str, folder: Path) -> None:
+    def __init__(self, core: Core, quota: Quota, name: str, folder: Path) -> None:
         self.name = name
-        self.room = room
+        self.quota = quota
         self.log = Log(folder, name)
         self.log_for_readers = Log(folder, name)
-        self.resident: Resident | None = None
+        self.live: LiveExperiment | None = None
         self.turn = threading.Lock()
         self.used_at = time.monotonic()
         self._core = core
         self._saving = threading.Lock()  # taken before `turn`, and held for longer
 
-    def design(self, log: Log, caller: Caller, pool: Pool) -> Design:
-        if resident := self.resident:
-            return resident.design
+    def compiled_spec(self, log: Log, caller: Caller, pool: Pool) -> CompiledSpec:
+        if live := self.live:
+            return live.compiled
         definition = log.definition()
         count(caller, pool, 3 * log.model_bytes())
-        design = Design(self._core, definition, log.model())
-        count(caller, pool, design.program.size)
-        return design
+        compiled = CompiledSpec(self._core, definition, log.model())
+        count(caller, pool, compiled.program.size)
+        return compiled
 
-    def open(self, request: OpenRequest, caller: Caller) -> tuple[Design, bool]:
+    def open(self, request: OpenRequest, caller: Caller) -> tuple[CompiledSpec, bool]:
         """Also returns whether this call created it, in this try or in an earlier one."""
-        device = named_device(self._core.devices, request.backend) if request.backend else None
+        processor = (
+            named_processor(self._core.processors, request.backend) if request.backend else None
+        )
         with self.turn:
             try:
                 if request.spec_text and not self.log.folder.exists():
-                    return self._create(request, device), True
-                design = self._own_design(caller)
-                design.check_same(request.spec_text, request.model, request.seed)
-                resident = self.resident or self._resume(design, device)
-                resident.move_to(device or resident.device, may_wait=True)
+                    return self._create(request, processor), True
+                compiled = self._own_spec(caller)
+                compiled.check_same(request.spec_text, request.model, request.seed)
+                live = self.live or self._resume(compiled, processor)
+                live.move_to(processor or live.processor, may_wait=True)
                 self.log.set_backend(request.backend)
-                resident.is_pinned = device is not None
-                return design, design.definition.id == request.experiment_id()
+                live.is_pinned = processor is not None
+                return compiled, compiled.definition.id == request.experiment_id()
             finally:
                 self._account()
 
@@ -126,11 +128,9 @@ class Experiment:
             if (number := self.log.find(request.key)) is not None:
                 return reply(self._repeat(number, request.frame, content, caller))
             try:
-                resident = self.resident or self._resume(
-                    self._own_design(caller), self._pinned_device()
-                )
-                self._make_room(resident, request, len(content), caller)
-                return self._advance(resident, request, content, caller, reply)
+                live = self.live or self._resume(self._own_spec(caller), self._pinned_processor())
+                self._claim_step(live, request, len(content), caller)
+                return self._advance(live, request, content, caller, reply)
             finally:
                 self._account()
 
@@ -144,7 +144,7 @@ class Experiment:
     def close(self, unused_since: float = math.inf) -> None:
         self.save()  # first, lest a step that comes now wait for the disk
         with self._saving, self.turn:
-            if self.resident is None:
+            if self.live is None:
                 self.log.definition()  # an unknown name is an error
             elif self.used_at <= unused_since:
                 self._capture()()
@@ -152,54 +152,56 @@ class Experiment:
 
     def delete(self) -> None:
         with self.turn:
-            if self.resident:
-                self.resident.end_snapshot(may_wait=False)
+            if self.live:
+                self.live.end_snapshot(may_wait=False)
         with self._saving, self.turn:
             self._unload()
             self.log.delete(self.log_for_readers)
-            self.room.forget_stored()
+            self.quota.forget_stored()
 
     def disconnect(self) -> None:
         self.log_for_readers.close()
         self.log.close()
 
-    def _own_design(self, caller: Caller) -> Design:
-        return self.design(self.log, caller, self._core.memory.control)
+    def _own_spec(self, caller: Caller) -> CompiledSpec:
+        return self.compiled_spec(self.log, caller, self._core.memory.control)
 
-    def _create(self, request: OpenRequest, device: Device | None) -> Design:
+    def _create(self, request: OpenRequest, processor: Processor | None) -> CompiledSpec:
         definition = Definition(
             id=request.experiment_id(),
             name=self.name,
             seed=str(secrets.randbits(53) if request.seed is None else request.seed),
             created_unix_seconds=time.time(),
-            backend=device.name if device else None,
+            backend=processor.name if processor else None,
             spec_text=request.spec_text,
             spec_json=to_json(read_spec(request.spec_text)),
         )
-        design = Design(self._core, definition, request.model)
-        with self.room.storing():
-            resident = self._allocate(design, device, 0)
+        compiled = CompiledSpec(self._core, definition, request.model)
+        with self.quota.storing():
+            live = self._allocate(compiled, processor, 0)
             self.log.create(definition, request.model)
-        self.resident = resident
-        return design
+        self.live = live
+        return compiled
 
-    def _pinned_device(self) -> Device | None:
+    def _pinned_processor(self) -> Processor | None:
         """A backend that has gone since is no reason to stop an experiment."""
-        return self._core.devices.get(self.log.definition().backend or "")
+        return self._core.processors.get(self.log.definition().backend or "")
 
-    def _resume(self, design: Design, device: Device | None) -> Resident:
-        resident = self._allocate(design, device, self.log.tail().cell_count)
-        resident.catch_up(self.log)
-        self.resident = resident
-        return resident
+    def _resume(self, compiled: CompiledSpec, processor: Processor | None) -> LiveExperiment:
+        live = self._allocate(compiled, processor, self.log.tail().cell_count)
+        live.catch_up(self.log)
+        self.live = live
+        return live
 
-    def _allocate(self, design: Design, device: Device | None, cells: int) -> Resident:
-        claim = partial(self.room.claim, self.name)
-        resident = Resident(
-            self._core.scheduler, design, device or design.best_device(cells), claim
+    def _allocate(
+        self, compiled: CompiledSpec, processor: Processor | None, cells: int
+    ) -> LiveExperiment:
+        claim = partial(self.quota.claim, self.name)
+        live = LiveExperiment(
+            self._core.scheduler, compiled, processor or compiled.best_processor(cells), claim
         )
-        resident.is_pinned = device is not None
-        return resident
+        live.is_pinned = processor is not None
+        return live
 
     def _repeat(self, number: int, frame: Frame, content: bytes, caller: Caller) -> Outcome:
         pool = self._core.memory.control
@@ -209,51 +211,51 @@ class Experiment:
         if entry.frame != content:
             raise _conflict(entry, logged, frame)
         metrics.DUPLICATES.inc()
-        return Outcome(self._own_design(caller), entry, result, None, None)
+        return Outcome(self._own_spec(caller), entry, result, None, None)
 
-    def _make_room(
-        self, resident: Resident, request: StepRequest, frame_bytes: int, caller: Caller
+    def _claim_step(
+        self, live: LiveExperiment, request: StepRequest, frame_bytes: int, caller: Caller
     ) -> None:
         frame, may_wait = request.frame, request.budget_seconds is None
-        resident.controller.check_new(frame)
-        reply_bytes = resident.design.result_bytes(frame)
+        live.controller.check_new(frame)
+        reply_bytes = live.compiled.result_bytes(frame)
         check_record("reply", reply_bytes)
         readable = self._core.memory.batch.largest // READING_FACTOR  # or no export could give it
         check_record("frame and its reply", frame_bytes + reply_bytes, readable)
         count(caller, self._core.memory.control, reply_bytes)  # it can outlast the step
-        if not (resident.is_pinned or resident.device.is_gpu):
-            with suppress(LimitError):  # without room for the move, it is slower where it is
-                resident.move_to(resident.design.best_device(len(frame.cells)), may_wait=may_wait)
-        resident.make_room(frame, may_wait=may_wait)
+        if not (live.is_pinned or live.processor.is_gpu):
+            with suppress(LimitError):  # without memory for the move, it is slower where it is
+                live.move_to(live.compiled.best_processor(len(frame.cells)), may_wait=may_wait)
+        live.claim_step(frame, may_wait=may_wait)
 
     def _advance(
         self,
-        resident: Resident,
+        live: LiveExperiment,
         request: StepRequest,
         content: bytes,
         caller: Caller,
         reply: Callable[[Outcome], T],
     ) -> T:
         frame, budget = request.frame, request.budget_seconds or math.inf
-        size = resident.design.result_bytes(frame)
-        plan_until = caller.arrived_at + budget - resident.reserve.seconds(size, budget)
+        size = live.compiled.result_bytes(frame)
+        plan_until = caller.arrived_at + budget - live.reserve.seconds(size, budget)
         effort = 1.0 if frame.target is None else self._core.power.effort()
-        step = resident.controller.begin(frame, plan_until=plan_until, effort=effort)
-        scheduler, program = self._core.scheduler, resident.design.program
-        job = StepJob(scheduler, program, Priority.CONTROL, resident.device, caller.arrived_at)
+        step = live.controller.begin(frame, plan_until=plan_until, effort=effort)
+        scheduler, program = self._core.scheduler, live.compiled.program
+        job = StepJob(scheduler, program, Priority.CONTROL, live.processor, caller.arrived_at)
         caller.own(job)
         result = job.run_alone(step)
 
         planned_at = time.monotonic()
         entry = Entry(
-            resident.steps,
+            live.steps,
             request.key,
             frame.time,
-            len((resident.cell_ids | set(frame.cells)) - set(frame.retired)),
+            len((live.cell_ids | set(frame.cells)) - set(frame.retired)),
             request.budget_seconds,
             effort,
             NUMERICS_VERSION,
-            resident.device.name,
+            live.processor.name,
             *job.durations,
             time.time(),
             content,
@@ -262,9 +264,9 @@ class Experiment:
         self.log.append(entry)
         write_seconds = time.monotonic() - planned_at
         try:
-            resident.commit(step, frame)
+            live.commit(step, frame)
         except BaseException:
-            self.resident = None  # the next call resumes from the log
+            self.live = None  # the next call resumes from the log
             raise
 
         metrics.count_step(self.name, result)
@@ -272,22 +274,22 @@ class Experiment:
         if effort < 1:
             metrics.POWER_LIMITED.inc()
         joules = self._core.power.estimate_joules(job)
-        answer = reply(Outcome(resident.design, entry, result, write_seconds, joules))
+        answer = reply(Outcome(live.compiled, entry, result, write_seconds, joules))
         # Work that overran counts too, unless it was late before it began.
         began_in_time = result.decision and (job.started_at or planned_at) < plan_until
         due = min(planned_at, plan_until) if began_in_time else planned_at
-        resident.reserve.learn(size, time.monotonic() - due)
+        live.reserve.learn(size, time.monotonic() - due)
         if request.budget_seconds:
             metrics.count_margin(caller.arrived_at + budget - time.monotonic())
         return answer
 
     def _capture(self) -> Callable[[], None]:
         """Returns what writes the present state. A failure costs only time, later."""
-        resident = self.resident
-        if resident is None or resident.saved_steps == resident.steps:
+        live = self.live
+        if live is None or live.saved_steps == live.steps:
             return lambda: None
-        frozen = resident.freeze(Pace(self._core.scheduler))
-        return partial(self._write, resident.design.definition.id, frozen)
+        frozen = live.freeze(Pace(self._core.scheduler))
+        return partial(self._write, live.compiled.definition.id, frozen)
 
     def _write(self, experiment_id: str, frozen: Frozen) -> None:
         try:
@@ -302,16 +304,16 @@ class Experiment:
             frozen.release()
 
     def _unload(self) -> None:
-        self.resident = None
+        self.live = None
         self._account()
 
     def _account(self) -> None:
         self.used_at = time.monotonic()
-        if resident := self.resident:
-            resident.trim()
-            self.room.correct(self.name, len(resident.cell_ids), resident.size)
+        if live := self.live:
+            live.trim()
+            self.quota.correct(self.name, len(live.cell_ids), live.size)
         else:
-            self.room.release(self.name)
+            self.quota.release(self.name)
 
 
 def _schedule_bytes(frame: Frame) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from ssa_daemon.experiments.design import Design
+from ssa_daemon.experiments.compiled import CompiledSpec
 from ssa_kernels.control.clouds import SLAB_BYTES
 from ssa_kernels.control.state import Cell
 
@@ -20,15 +20,15 @@ _CELL_BYTES, _COMMAND_BYTES = 900, 128
 class Footprint:
     """Each cell counts twice: as it is, and as a step makes it or a snapshot still reads it."""
 
-    def __init__(self, design: Design) -> None:
-        spec, setup = design.spec, design.setup
+    def __init__(self, compiled: CompiledSpec) -> None:
+        spec, setup = compiled.spec, compiled.setup
         self.cloud_bytes = 8 * spec.particles * setup.cloud_rows
         own = [each for each in spec.inputs.values() if not each.shared]
         waiting = (min(each.delay / (setup.period or math.inf), setup.horizon) for each in own)
         self._usual_commands = sum(2 + math.ceil(periods) for periods in waiting)
         plan_bytes = 8 * setup.horizon * len(setup.levers)
         self._cell_bytes = _CELL_BYTES + plan_bytes + _COMMAND_BYTES * self._usual_commands
-        self._fixed_bytes = _FIXED_BYTES + 2 * design.program.size
+        self._fixed_bytes = _FIXED_BYTES + 2 * compiled.program.size
 
     def clouds(self, cells: int) -> int:
         """How many may be in use. A small experiment has room for a step beside a snapshot."""

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ssa_daemon.devices import Device
 from ssa_daemon.experiments import metrics
+from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import Job, Priority, Task
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_kernels import Program
@@ -22,10 +22,10 @@ class StepJob(Job):
         scheduler: Scheduler,
         program: Program,
         priority: Priority,
-        device: Device,
+        processor: Processor,
         arrived_at: float,
     ) -> None:
-        super().__init__(priority, [device], arrived_at=arrived_at)
+        super().__init__(priority, [processor], arrived_at=arrived_at)
         self.is_reserved = priority is Priority.CONTROL  # the registry bounds these calls itself
         self._scheduler = scheduler
         self._work_per_event = program.work_per_event
@@ -34,14 +34,14 @@ class StepJob(Job):
         self._slices = 0
         self._slice_ended = threading.Condition()
 
-    def has_task(self, device: Device) -> bool:
+    def has_task(self, processor: Processor) -> bool:
         return (step := self._step) is not None and step.has_task()
 
-    def next_task(self, device: Device, rivals: int) -> Task:
+    def next_task(self, processor: Processor, rivals: int) -> Task:
         assert self._step is not None
         return _StepTask(self, self._step, self._step.next_task())
 
-    def work_done(self, device: Device) -> tuple[float, float]:
+    def work_done(self, processor: Processor) -> tuple[float, float]:
         operations, bytes_moved = self._work_per_event
         return self._events * operations, self._events * bytes_moved
 
@@ -91,7 +91,7 @@ class StepJob(Job):
                 self.wait()  # it ends early only with an error, which this raises
             self.wait_for_change()
         self._events += step.result.events
-        metrics.count_work(self.devices[0].name, step.result)
+        metrics.count_work(self.processors[0].name, step.result)
         return step.result
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from ssa_daemon.devices import Device
+from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
 
@@ -50,11 +50,11 @@ class Pace:
             self.give_way()
             yield piece
 
-    def on(self, device: Device) -> Callable[[Callable[[], T]], T]:
-        """Returns what makes short calls that use the device."""
+    def on(self, processor: Processor) -> Callable[[Callable[[], T]], T]:
+        """Returns what makes short calls that use the processor."""
 
         def run(function: Callable[[], T]) -> T:
             self.give_way()
-            return self._scheduler.call(device, function)
+            return self._scheduler.call(processor, function)
 
         return run

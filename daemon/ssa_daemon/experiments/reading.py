@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, BinaryIO
 
 from ssa_daemon.experiments.caller import Caller, count
-from ssa_daemon.experiments.design import Design
+from ssa_daemon.experiments.compiled import CompiledSpec
 from ssa_daemon.experiments.experiment import Experiment
 from ssa_daemon.experiments.footprint import READING_FACTOR
 from ssa_daemon.experiments.log import DamagedLogError, LoggedStep
@@ -34,8 +34,8 @@ class Reader:
         self._caller = caller
         self._pool = core.memory.batch
 
-    def design(self) -> Design:
-        return self._experiment.design(self._log, self._caller, self._pool)
+    def compiled_spec(self) -> CompiledSpec:
+        return self._experiment.compiled_spec(self._log, self._caller, self._pool)
 
     def page(self, first: int, *, skip_damaged: bool) -> Iterator[LoggedStep | int]:
         """Steps in order from `first` on. A damaged one is only its number."""
@@ -58,19 +58,19 @@ class Reader:
             self.pace.give_way()
             yield step
 
-    def cells(self, design: Design) -> Mapping[str, CellInfo]:
+    def cells(self, compiled: CompiledSpec) -> Mapping[str, CellInfo]:
         """A closed experiment's come from its snapshot and its log, with no need for particles."""
         log = self._log
         count(self._caller, self._pool, _INSPECTED_CELL_BYTES * log.tail().cell_count)
-        if resident := self._experiment.resident:
-            return resident.controller.cells
+        if live := self._experiment.live:
+            return live.controller.cells
 
         def read_cells(file: BinaryIO) -> dict[str, CellInfo]:
-            parts = self.pace.over(stored.decode(file, design.setup, with_clouds=False).parts)
+            parts = self.pace.over(stored.decode(file, compiled.setup, with_clouds=False).parts)
             return {name: _info(cell) for part in parts for name, cell in part.cells.items()}
 
         # It may have been opened since, so the snapshot can be ahead of the tail that was read.
-        found = read_snapshot(log.folder, design.definition.id, float("inf"), read_cells)
+        found = read_snapshot(log.folder, compiled.definition.id, float("inf"), read_cells)
         logged = log.tail().steps
         saved, cells = found if found and found[0] <= logged else (0, {})
         for number in range(saved, logged):

@@ -24,10 +24,10 @@ from ssa_daemon.experiments.limits import (
     MAX_REPLAYS,
     check_name,
 )
+from ssa_daemon.experiments.live import LiveExperiment
 from ssa_daemon.experiments.log import SCRATCH_SUFFIX, Definition, Log, Tail
 from ssa_daemon.experiments.pace import Pace
-from ssa_daemon.experiments.resident import Resident
-from ssa_daemon.experiments.room import Room
+from ssa_daemon.experiments.quota import Quota
 
 if TYPE_CHECKING:
     from ssa_daemon.core import Core
@@ -48,12 +48,12 @@ class Overview(NamedTuple):
     definition: Definition
     tail: Tail
     stored_bytes: int
-    resident: Resident | None
+    live: LiveExperiment | None
 
 
-def overview(log: Log, resident: Resident | None) -> Overview:
-    definition = resident.design.definition if resident else log.definition()
-    return Overview(definition, log.tail(), log.stored_bytes, resident)
+def overview(log: Log, live: LiveExperiment | None) -> Overview:
+    definition = live.compiled.definition if live else log.definition()
+    return Overview(definition, log.tail(), log.stored_bytes, live)
 
 
 class Experiments:
@@ -63,7 +63,7 @@ class Experiments:
         for leftover in self._root.glob(f"{_FOLDERS}{SCRATCH_SUFFIX}"):
             shutil.rmtree(leftover, ignore_errors=True)
         stored = len(list(self._root.glob(_FOLDERS)))
-        self._room = Room(core.settings, core.memory.experiments, stored)
+        self._quota = Quota(core.settings, core.memory.experiments, stored)
 
         self._lock = threading.Lock()  # never held while waiting for the disk
         self._known: dict[str, Experiment] = {}  # those that are open or in use
@@ -81,7 +81,9 @@ class Experiments:
         with self._place(name, use):
             with self._lock:
                 if name not in self._known:
-                    self._known[name] = Experiment(self._core, self._room, name, self._folder(name))
+                    self._known[name] = Experiment(
+                        self._core, self._quota, name, self._folder(name)
+                    )
                 experiment = self._known[name]
                 self._users[name] += 1
             try:
@@ -95,10 +97,10 @@ class Experiments:
             known = {each.log.folder: each for each in self._known.copy().values()}
             pace = Pace(self._core.scheduler, is_reader=True)
             for folder in pace.over(sorted(self._root.glob(_FOLDERS))):
-                resident = known[folder].resident if folder in known else None
+                live = known[folder].live if folder in known else None
                 try:
                     with closing(Log(folder, folder.name)) as log:
-                        found = overview(log, resident)
+                        found = overview(log, live)
                 except (NotFoundError, StorageError) as error:
                     if folder.exists():
                         yield str(error)
@@ -136,7 +138,7 @@ class Experiments:
         if use is not Use.CHANGE:
             return calls.total() < (MAX_READS if use is Use.READ else MAX_REPLAYS)
         # Those that are open get the last places, so no crowd of others can lock them out.
-        is_open = name in self._known and self._known[name].resident is not None
+        is_open = name in self._known and self._known[name].live is not None
         limit = MAX_CHANGES if is_open else MAX_CHANGES // 2
         return calls[name] < MAX_CHANGES_EACH and calls.total() < limit
 
@@ -144,7 +146,7 @@ class Experiments:
         name = experiment.name
         with self._lock:
             self._users[name] -= 1
-            is_done = not self._users[name] and experiment.resident is None
+            is_done = not self._users[name] and experiment.live is None
             if is_done:
                 del self._known[name], self._users[name]
         if is_done:
@@ -153,8 +155,8 @@ class Experiments:
             self._chores.set()
 
     def _needs_snapshot(self, experiment: Experiment) -> bool:
-        resident, interval = experiment.resident, self._core.settings.experiment_snapshot_steps
-        return resident is not None and resident.steps - resident.saved_steps >= interval
+        live, interval = experiment.live, self._core.settings.experiment_snapshot_steps
+        return live is not None and live.steps - live.saved_steps >= interval
 
     def _keep(self) -> None:
         idle_seconds = self._core.settings.experiment_idle_seconds
@@ -164,7 +166,7 @@ class Experiments:
             self._chores.clear()
             stale = time.monotonic() - idle_seconds
             for experiment in self._known.copy().values():
-                if experiment.resident and experiment.used_at <= stale:
+                if experiment.live and experiment.used_at <= stale:
                     self._tend(experiment, partial(experiment.close, unused_since=stale))
                 elif self._needs_snapshot(experiment):
                     self._tend(experiment, experiment.save)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ssa_daemon.devices import named_device
 from ssa_daemon.errors import BusyError, NotFoundError
 from ssa_daemon.experiments.caller import Caller
 from ssa_daemon.experiments.experiment import Experiment
 from ssa_daemon.experiments.job import StepJob
+from ssa_daemon.experiments.live import LiveExperiment, begin_as_logged
 from ssa_daemon.experiments.log import Log
 from ssa_daemon.experiments.pace import Pace
-from ssa_daemon.experiments.resident import Resident, begin_as_logged
+from ssa_daemon.processors import named_processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_kernels.control import StepResult
 
@@ -45,48 +45,54 @@ def replay(
 ) -> Generator[Replayed, None, None]:
     """It has a controller of its own, in memory that it borrows from the open experiments."""
     log = experiment.log_for_readers
-    design, tail = experiment.design(log, caller, core.memory.batch), log.tail()
-    device = named_device(core.devices, backend) if backend else design.best_device(tail.cell_count)
-    job = StepJob(core.scheduler, design.program, Priority.BATCH, device, caller.arrived_at)
+    compiled, tail = experiment.compiled_spec(log, caller, core.memory.batch), log.tail()
+    processor = (
+        named_processor(core.processors, backend)
+        if backend
+        else compiled.best_processor(tail.cell_count)
+    )
+    job = StepJob(core.scheduler, compiled.program, Priority.BATCH, processor, caller.arrived_at)
     caller.own(job)
     # Nothing else refers to the particles between steps, so a caller that reads slowly, or not
     # at all, cannot keep them from being freed.
-    residents: list[Resident] = []
+    held: list[LiveExperiment] = []
     working, pace = threading.Lock(), Pace(core.scheduler, is_reader=True)
 
     def recall() -> None:
         job.finish(BusyError(_RECALLED))
         with working:
             job.let_go()
-            residents.clear()
+            held.clear()
 
-    with job.running(), experiment.room.lending(recall) as loan:
+    with job.running(), experiment.quota.lending(recall) as loan:
         with working:
-            residents.append(
-                Resident(core.scheduler, design, device, lambda _, size: loan.resize(size))
+            held.append(
+                LiveExperiment(
+                    core.scheduler, compiled, processor, lambda _, size: loan.resize(size)
+                )
             )
         for _ in pace.over(range(tail.steps)):
-            if log.definition().id != design.definition.id:
+            if log.definition().id != compiled.definition.id:
                 raise NotFoundError(f"the experiment {experiment.name!r} was deleted meanwhile")
             with working:
                 if job.is_over:
                     job.wait()  # raises why
-                replayed = _do_again(residents[0], log, job, tail.steps)
+                replayed = _do_again(held[0], log, job, tail.steps)
             yield replayed
 
 
-def _do_again(resident: Resident, log: Log, job: StepJob, steps: int) -> Replayed:
-    entry, frame, logged = resident.read_next(log)
-    step = resident.controller.begin(frame, work=logged.work)
+def _do_again(live: LiveExperiment, log: Log, job: StepJob, steps: int) -> Replayed:
+    entry, frame, logged = live.read_next(log)
+    step = live.controller.begin(frame, work=logged.work)
     if difference := first_difference(frame.cells, logged, job.run(step)):
         if log.began_in_version_1():
             difference += _EARLIER_RELEASE
         # The later frames followed the logged actions.
-        step = begin_as_logged(resident.controller, frame, logged)
+        step = begin_as_logged(live.controller, frame, logged)
         job.run(step)
-    resident.commit(step, frame)
+    live.commit(step, frame)
     as_logged = entry.number, entry.key, entry.numerics_version, entry.backend
-    return Replayed(*as_logged, difference, resident.device.name, steps)
+    return Replayed(*as_logged, difference, live.processor.name, steps)
 
 
 def first_difference(cells: Sequence[str], logged: StepResult, replayed: StepResult) -> str:

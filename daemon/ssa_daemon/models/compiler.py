@@ -16,7 +16,7 @@ from contextlib import suppress
 from ssa_daemon.errors import StoppingError, StorageError
 from ssa_daemon.memory import Memory
 from ssa_daemon.models import child
-from ssa_daemon.models.load_room import Load, LoadRoom
+from ssa_daemon.models.load_queue import Load, LoadQueue
 from ssa_daemon.settings import Settings
 from ssa_kernels import Toolchain, errors
 from ssa_kernels.runtime.slicing import Pause, no_pause
@@ -32,7 +32,7 @@ class Compiler:
         self.toolchains = tuple(toolchains)
         self._max_seconds = settings.max_load_seconds
         self._max_bytes = memory.largest_load
-        self._room = LoadRoom(memory, settings.cpu_threads)
+        self._loads = LoadQueue(memory, settings.cpu_threads)
         self._lock = threading.Lock()
         self._children: set[subprocess.Popen[bytes]] = set()
         self._is_closed = False
@@ -50,7 +50,7 @@ class Compiler:
         )
         is_for_experiment = target != child.ENSEMBLES
         with (
-            self._room.place(check, is_for_experiment=is_for_experiment) as load,
+            self._loads.place(check, is_for_experiment=is_for_experiment) as load,
             self._start() as process,
             ThreadPoolExecutor(1, "load") as pool,
         ):
@@ -84,7 +84,7 @@ class Compiler:
         load.measure(process.pid)
         if load.size > self._max_bytes:
             raise self._too_large()
-        self._room.check(load)
+        self._loads.check(load)
 
     def _too_large(self) -> Exception:
         return errors.LimitError(

@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ssa_daemon import metrics
-from ssa_daemon.devices import Device
 from ssa_daemon.ensembles.costs import Costs
 from ssa_daemon.errors import BusyError, CancelledError, NotFoundError, StorageError
 from ssa_daemon.limits import MAX_MODEL_BYTES, MAX_NAME_CHARACTERS, MAX_WAITING_LOADS, check_limit
@@ -23,6 +22,7 @@ from ssa_daemon.models.catalog import Catalog, ModelRecord
 from ssa_daemon.models.child import ENSEMBLES, Target
 from ssa_daemon.models.compiler import Compiler
 from ssa_daemon.models.disk_cache import DiskCache
+from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_daemon.settings import Settings
 from ssa_daemon.storage.store import Store
@@ -50,14 +50,14 @@ class Registry:
         settings: Settings,
         store: Store,
         disk_cache: DiskCache,
-        devices: Mapping[str, Device],
+        processors: Mapping[str, Processor],
         scheduler: Scheduler,
     ) -> None:
         self._catalog = Catalog(store, settings.max_stored_models, settings.max_stored_model_bytes)
         self._disk_cache = disk_cache
-        self._devices = devices
+        self._processors = processors
         self._scheduler = scheduler
-        toolchains = (device.backend.toolchain for device in devices.values())
+        toolchains = (processor.backend.toolchain for processor in processors.values())
         self._compiler = Compiler(toolchains, settings, scheduler.memory)
         self._max_resident = min(settings.max_resident_models, settings.max_stored_models)
         self._pool = scheduler.memory.models
@@ -208,7 +208,7 @@ class Registry:
         program, compiled = self._program(model_id, content, molecules_per_unit, ENSEMBLES, check)
         advice = "raise the daemon's max_resident_model_bytes"
         check_limit("bytes in the compiled model", program.size, self._pool.largest, advice)
-        kernels = {key: self._load_kernel(each, program) for key, each in self._devices.items()}
+        kernels = {key: self._load_kernel(each, program) for key, each in self._processors.items()}
         if compiled:
             self._disk_cache.prune()
         source = "compiler" if compiled else "disk"
@@ -221,7 +221,9 @@ class Registry:
             channel_count=program.channel_count,
             molecules_per_unit=molecules_per_unit,
         )
-        costs = Costs(program, [(self._devices[key], each.width) for key, each in kernels.items()])
+        costs = Costs(
+            program, [(self._processors[key], each.width) for key, each in kernels.items()]
+        )
         return Model(record, program, kernels, costs), compiled
 
     def _program(
@@ -242,9 +244,9 @@ class Registry:
         with self._decoding:
             return Program.from_bytes(data), True
 
-    def _load_kernel(self, device: Device, program: Program) -> Kernel:
+    def _load_kernel(self, processor: Processor, program: Program) -> Kernel:
         try:
-            return self._scheduler.call(device, partial(device.backend.load, program))
+            return self._scheduler.call(processor, partial(processor.backend.load, program))
         except OSError as error:
             raise StorageError(f"the daemon cannot use its cache directory: {error}") from error
 

@@ -131,13 +131,13 @@ class Power:
         if not self.sensors:
             return None
         joules, constants, draw, fit = 0.0, [], self.governor.draw, self.fit
-        for device, seconds in job.busy_seconds():
-            step = fit and fit.step_for(device.name, self.status.gpu_limit_hertz)
-            if step and (work := job.work_done(device)):
+        for processor, seconds in job.busy_seconds():
+            step = fit and fit.step_for(processor.name, self.status.gpu_limit_hertz)
+            if step and (work := job.work_done(processor)):
                 joules += step.joules(*work, seconds=0)
                 constants.append(step.constant_watts)
-            elif draw.is_measured(device.name) and self.reading:
-                joules += draw.flat_out[device.name] * seconds / device.workers
+            elif draw.is_measured(processor.name) and self.reading:
+                joules += draw.flat_out[processor.name] * seconds / processor.workers
                 constants.append(draw.idle or draw.background)
             else:
                 return None

@@ -12,7 +12,7 @@ from enum import Enum
 from queue import Empty, SimpleQueue
 from typing import Generic, Protocol, TypeVar
 
-from ssa_daemon.devices import Device
+from ssa_daemon.processors import Processor
 
 T = TypeVar("T")
 
@@ -25,13 +25,13 @@ class Priority(Enum):
 
 
 class Task(Protocol):
-    """A part of a job that one worker at a time advances, on one device."""
+    """A part of a job that one worker at a time advances, on one processor."""
 
     def advance(self, seconds: float) -> bool:
         """Works for about that long. Returns True once finished; an exception fails the job."""
 
     def close(self) -> None:
-        """Frees its buffers, finished or not. Called once, by a worker of its device."""
+        """Frees its buffers, finished or not. Called once, by a worker of its processor."""
 
 
 class Job(ABC):
@@ -43,14 +43,14 @@ class Job(ABC):
     def __init__(
         self,
         priority: Priority,
-        devices: Sequence[Device],
+        processors: Sequence[Processor],
         *,
         arrived_at: float,
         stop_at: float = math.inf,
         memory_bytes: int = 0,
     ) -> None:
         self.priority = priority
-        self.devices = devices
+        self.processors = processors
         self.arrived_at = arrived_at
         self.stop_at = stop_at
         """No slice starts after this."""
@@ -59,34 +59,34 @@ class Job(ABC):
         self.started_at: float | None = None
         self.ended_at: float | None = None
         self.error: BaseException | None = None
-        self._busy: dict[str, tuple[Device, float, int]] = {}
+        self._busy: dict[str, tuple[Processor, float, int]] = {}
         self._ending = threading.Lock()
         self._changes: SimpleQueue[None] = SimpleQueue()
 
     @abstractmethod
-    def has_task(self, device: Device) -> bool:
+    def has_task(self, processor: Processor) -> bool:
         """Whether `next_task` has something now. Both run under the scheduler's lock: be quick.
 
         It is asked again after every slice, and after `Scheduler.wake`.
         """
 
     @abstractmethod
-    def next_task(self, device: Device, rivals: int) -> Task:
-        """`rivals` other jobs of this priority share the device and its memory."""
+    def next_task(self, processor: Processor, rivals: int) -> Task:
+        """`rivals` other jobs of this priority share the processor and its memory."""
 
-    def work_done(self, device: Device) -> tuple[float, float] | None:
+    def work_done(self, processor: Processor) -> tuple[float, float] | None:
         """The operations and bytes of its work there, for an energy estimate. None if unknown."""
         return None
 
-    def count_slice(self, device: Device, now: float, change: int) -> None:
+    def count_slice(self, processor: Processor, now: float, change: int) -> None:
         """Under the scheduler's lock: a slice begins (1) or ends (-1)."""
-        _, ends_less_starts, running = self._busy.get(device.name, (device, 0.0, 0))
-        self._busy[device.name] = (device, ends_less_starts - change * now, running + change)
+        _, ends_less_starts, running = self._busy.get(processor.name, (processor, 0.0, 0))
+        self._busy[processor.name] = (processor, ends_less_starts - change * now, running + change)
 
-    def busy_seconds(self) -> list[tuple[Device, float]]:
-        """The time in slices on each device that it has used. A job ends inside its last slice."""
+    def busy_seconds(self) -> list[tuple[Processor, float]]:
+        """The time in slices on each processor that it used. A job ends inside its last slice."""
         used, now = list(self._busy.values()), time.monotonic()
-        return [(device, seconds + running * now) for device, seconds, running in used]
+        return [(processor, seconds + running * now) for processor, seconds, running in used]
 
     @property
     def is_over(self) -> bool:
@@ -128,20 +128,20 @@ class Job(ABC):
 
 
 class FunctionJob(Job, Generic[T]):
-    """One short call that must be made by a device's own worker."""
+    """One short call that must be made by a processor's own worker."""
 
     result: T
     is_reserved = True  # a loop's snapshot or a model's load, whose callers are bounded
 
-    def __init__(self, device: Device, function: Callable[[], T]) -> None:
-        super().__init__(Priority.CONTROL, [device], arrived_at=time.monotonic())
+    def __init__(self, processor: Processor, function: Callable[[], T]) -> None:
+        super().__init__(Priority.CONTROL, [processor], arrived_at=time.monotonic())
         self._function = function
         self._is_taken = False
 
-    def has_task(self, device: Device) -> bool:
+    def has_task(self, processor: Processor) -> bool:
         return not self._is_taken
 
-    def next_task(self, device: Device, rivals: int) -> Task:
+    def next_task(self, processor: Processor, rivals: int) -> Task:
         self._is_taken = True
         return self
 

@@ -1,4 +1,4 @@
-"""One device's workers, and the order in which they serve jobs."""
+"""One processor's workers, and the order in which they serve jobs."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ssa_daemon import metrics
-from ssa_daemon.devices import Device
 from ssa_daemon.logs import log
 from ssa_daemon.power import Power
+from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import Job, Priority, Task
 
 _LONGEST_HOLD_SECONDS = 0.1
@@ -31,19 +31,19 @@ class _Entry:
 class Lane:
     """Control goes before batch, and jobs of one priority take turns, a slice each.
 
-    `device.workers` slices run at once, on the lane's threads or on callers' own, and none starts
-    before the power governor allows it. Methods whose docstring starts with "Locked" need the
-    scheduler's lock, which all lanes share.
+    `processor.workers` slices run at once, on the lane's threads or on callers' own, and none
+    starts before the power governor allows it. Methods whose docstring starts with "Locked" need
+    the scheduler's lock, which all lanes share.
     """
 
     def __init__(
         self,
-        device: Device,
+        processor: Processor,
         lock: threading.Lock,
         power: Power,
         on_error: Callable[[BaseException], None],
     ) -> None:
-        self.device = device
+        self.processor = processor
         self.slice_starts: dict[int, float] = {}
         """Of the slices that are running, by thread."""
         self._power = power
@@ -56,15 +56,15 @@ class Lane:
         self._abandoned: list[Task] = []
         self._batch_slices = 0
         self._lone_seconds: float | None = None
-        """The length of the running slice, if it is a long one. Such a device has one worker."""
+        """The length of the running slice, if it is a long one. Such a processor has one worker."""
         self._held_until = 0.0
         self._is_closing = False
-        is_trimmed = device.is_gpu and device.backend.device.is_integrated
+        is_trimmed = processor.is_gpu and processor.backend.device.is_integrated
         self._trim_seconds = _TRIM_SECONDS if is_trimmed else None
-        self._busy_seconds = metrics.BUSY_SECONDS.labels(device.name)
+        self._busy_seconds = metrics.BUSY_SECONDS.labels(processor.name)
         self._threads = [
-            threading.Thread(target=self._work, name=f"{device.name}-{number}", daemon=True)
-            for number in range(device.workers)
+            threading.Thread(target=self._work, name=f"{processor.name}-{number}", daemon=True)
+            for number in range(processor.workers)
         ]
         for thread in self._threads:
             thread.start()
@@ -90,7 +90,9 @@ class Lane:
 
     def wake(self) -> None:
         """Locked. Wakes one worker if there is work for it; that one wakes the next."""
-        if self._next_entry() or (self._abandoned and len(self.slice_starts) < self.device.workers):
+        if self._next_entry() or (
+            self._abandoned and len(self.slice_starts) < self.processor.workers
+        ):
             self._work_arrived.notify()
 
     def lend_thread(self, job: Job) -> None:
@@ -100,7 +102,7 @@ class Lane:
         """
         with self._lock:
             overtaken = self._batch_slices if job.priority is Priority.CONTROL else 0
-            entry = None if self.device.is_gpu else self._next_entry(overtaken)
+            entry = None if self.processor.is_gpu else self._next_entry(overtaken)
             if entry is None or entry.job is not job or self._delay(job):
                 self.wake()
                 return
@@ -126,7 +128,7 @@ class Lane:
 
     def _trim(self) -> None:
         try:
-            self.device.backend.device.trim()
+            self.processor.backend.device.trim()
         except Exception as error:
             self._on_error(error)
 
@@ -150,7 +152,7 @@ class Lane:
     def _interrupt(self) -> None:
         """Locked."""
         if self._lone_seconds:
-            self.device.backend.device.interrupt()
+            self.processor.backend.device.interrupt()
 
     def _queue(self, job: Job) -> deque[_Entry]:
         if job.priority is Priority.BATCH:
@@ -159,27 +161,27 @@ class Lane:
 
     def _delay(self, job: Job) -> float:
         is_control = job.priority is Priority.CONTROL
-        return self._power.governor.delay(self.device.name, is_control, time.monotonic())
+        return self._power.governor.delay(self.processor.name, is_control, time.monotonic())
 
     def _hold(self, seconds: float) -> None:
         """Locked. Waits, unless more urgent work arrives. Workers that wait together count once."""
         start = time.monotonic()
         self._work_arrived.wait(min(seconds, _LONGEST_HOLD_SECONDS))
         start, self._held_until = max(start, self._held_until), time.monotonic()
-        self._power.record_hold(self.device.name, self._held_until - start)
+        self._power.record_hold(self.processor.name, self._held_until - start)
 
     def _next_entry(self, extra_places: int = 0) -> _Entry | None:
         """Locked."""
-        if len(self.slice_starts) >= self.device.workers + extra_places:
+        if len(self.slice_starts) >= self.processor.workers + extra_places:
             return None
         # While control runs, batch leaves a core free for its next stage, its write and its reply.
         running = len(self.slice_starts)
-        spares_a_core = running > self._batch_slices and running + 1 >= self.device.workers
+        spares_a_core = running > self._batch_slices and running + 1 >= self.processor.workers
         for queue in (self._reserved, self._control, () if spares_a_core else self._batch):
             for entry in queue:
                 if entry.job.is_over:
                     continue
-                if entry.paused or (entry.job.has_task(self.device) and self._may_open(entry)):
+                if entry.paused or (entry.job.has_task(self.processor) and self._may_open(entry)):
                     return entry
         return None
 
@@ -188,7 +190,7 @@ class Lane:
         if entry.open_tasks == 0:
             return True
         live = sum(each.open_tasks for each in self._queue(entry.job) if not each.job.is_over)
-        return live < 2 * self.device.workers
+        return live < 2 * self.processor.workers
 
     def _begin_slice(self, entry: _Entry) -> Task | None:
         """Locked. Takes a worker's place, and sends the job to the back of its queue."""
@@ -200,24 +202,24 @@ class Lane:
             task = entry.paused.pop()
         else:
             try:
-                task = job.next_task(self.device, len(queue) - 1)
+                task = job.next_task(self.processor, len(queue) - 1)
             except Exception as error:
                 job.finish(error)
                 return None
             entry.open_tasks += 1
         self.slice_starts[threading.get_ident()] = now = time.monotonic()
         job.started_at = job.started_at or now
-        job.count_slice(self.device, now, 1)
+        job.count_slice(self.processor, now, 1)
         self._batch_slices += job.priority is Priority.BATCH
-        if (lone := self.device.lone_slice_seconds) and sum(map(self.count, Priority)) == 1:
+        if (lone := self.processor.lone_slice_seconds) and sum(map(self.count, Priority)) == 1:
             self._lone_seconds = min(lone, self._power.governor.longest_slice)
         self.wake()
         return task
 
     def _run_slice(self, entry: _Entry, task: Task) -> None:
-        job, device, thread = entry.job, self.device, threading.get_ident()
+        job, processor, thread = entry.job, self.processor, threading.get_ident()
         start = self.slice_starts[thread]
-        seconds = min(self._lone_seconds or device.slice_seconds, job.stop_at - start)
+        seconds = min(self._lone_seconds or processor.slice_seconds, job.stop_at - start)
         try:
             is_done = task.advance(max(0.0, seconds))
         except Exception as error:
@@ -229,10 +231,10 @@ class Lane:
         now = time.monotonic()
         self._busy_seconds.inc(now - start)
         is_control = job.priority is Priority.CONTROL
-        self._power.governor.charge(device.name, is_control, now - start, device.workers, now)
+        self._power.governor.charge(processor.name, is_control, now - start, processor.workers, now)
         with self._lock:
             del self.slice_starts[thread]
-            job.count_slice(device, now, -1)
+            job.count_slice(processor, now, -1)
             self._batch_slices -= not is_control
             self._lone_seconds = None
             if is_done:

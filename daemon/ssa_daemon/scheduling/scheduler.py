@@ -1,4 +1,4 @@
-"""Admits jobs to bounded queues, one for each priority, and puts them in their devices' lanes."""
+"""Admits jobs to bounded queues, one for each priority, and puts them in processors' lanes."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from ssa_daemon import metrics
-from ssa_daemon.devices import Device
 from ssa_daemon.errors import BusyError, StoppingError
 from ssa_daemon.memory import Claim, Memory, Pool
 from ssa_daemon.power import Power
+from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import FunctionJob, Job, Priority
 from ssa_daemon.scheduling.lane import Lane
 from ssa_daemon.scheduling.turns import Turns
@@ -52,7 +52,7 @@ class Queue:
 class Scheduler:
     def __init__(
         self,
-        devices: Iterable[Device],
+        processors: Iterable[Processor],
         max_jobs: Mapping[Priority, int],
         memory: Memory,
         power: Power,
@@ -63,8 +63,8 @@ class Scheduler:
         """Called on the slice's thread with whatever a slice raises, before its job fails."""
         self._lock = threading.Lock()
         self._lanes = {
-            device.name: Lane(device, self._lock, power, lambda error: self.on_error(error))
-            for device in devices
+            processor.name: Lane(processor, self._lock, power, lambda error: self.on_error(error))
+            for processor in processors
         }
         pools = {Priority.CONTROL: memory.control, Priority.BATCH: memory.batch}
         self.queues = {each: Queue(each, max_jobs[each], pools[each]) for each in Priority}
@@ -74,7 +74,7 @@ class Scheduler:
     @contextmanager
     def running(self, job: Job) -> Iterator[None]:
         """The job runs while the block does. Its first slice may run on this thread, on entry."""
-        lanes = [self._lanes[device.name] for device in job.devices]
+        lanes = [self._lanes[processor.name] for processor in job.processors]
         queue = self.queues[job.priority]
         with self._lock:
             if self._is_closed:
@@ -93,11 +93,11 @@ class Scheduler:
                 for lane in lanes:
                     lane.remove(job)
 
-    def call(self, device: Device, function: Callable[[], T]) -> T:
-        """Makes a short call that uses a device, on a thread that may."""
-        if not device.is_gpu:
+    def call(self, processor: Processor, function: Callable[[], T]) -> T:
+        """Makes a short call that uses a processor, on a thread that may."""
+        if not processor.is_gpu:
             return function()
-        job = FunctionJob(device, function)
+        job = FunctionJob(processor, function)
         with self.running(job):
             job.wait()
         return job.result
@@ -105,11 +105,11 @@ class Scheduler:
     def wake(self, job: Job) -> None:
         """Says that the job may have a task again, for a reason other than one of its slices."""
         with self._lock:
-            for device in job.devices:
-                self._lanes[device.name].wake()
+            for processor in job.processors:
+                self._lanes[processor.name].wake()
 
-    def count(self, device: Device, priority: Priority) -> int:
-        return self._lanes[device.name].count(priority)
+    def count(self, processor: Processor, priority: Priority) -> int:
+        return self._lanes[processor.name].count(priority)
 
     def stalled_seconds(self) -> float:
         """How long the oldest of the running slices has run. It is 0 when idle or paced."""

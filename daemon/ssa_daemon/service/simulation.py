@@ -14,11 +14,11 @@ from grpc import ServicerContext
 
 from ssa_daemon import limits
 from ssa_daemon.core import VERSION, Core
-from ssa_daemon.devices import named_device
 from ssa_daemon.ensembles.job import EnsembleJob
 from ssa_daemon.ensembles.placement import place
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
 from ssa_daemon.models.registry import Model
+from ssa_daemon.processors import named_processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.turns import Pacer
 from ssa_daemon.service import model_replies
@@ -65,11 +65,11 @@ class SimulationService(SimulationServiceServicer):
                 process_id=os.getpid(),
                 power=self._power_info(),
             )
-            for name, device in core.devices.items():
+            for name, processor in core.processors.items():
                 reply.backends.add(
                     backend=BACKENDS[name],
-                    description=device.backend.description,
-                    workers=device.workers,
+                    description=processor.backend.description,
+                    workers=processor.workers,
                 )
             for priority, queue in core.scheduler.queues.items():
                 reply.queues.add(
@@ -166,11 +166,11 @@ class SimulationService(SimulationServiceServicer):
     ) -> pb.PrepareEnsembleResponse:
         with Call("PrepareEnsemble", context, self._core.activity) as call:
             model, wanted = self._read(request.spec, call, self._pacer(call), is_streamed=True)
-            reply, devices = pb.PrepareEnsembleResponse(), self._core.devices
+            reply, processors = pb.PrepareEnsembleResponse(), self._core.processors
             replies.write_outline(reply.result, request.spec, wanted, call)
-            names = list(devices) if wanted.backend in (None, BOTH) else [str(wanted.backend)]
+            names = list(processors) if wanted.backend in (None, BOTH) else [str(wanted.backend)]
             reply.concurrent_trajectories = sum(
-                named_device(devices, name).workers * model.costs.speeds[name].width
+                named_processor(processors, name).workers * model.costs.speeds[name].width
                 for name in names
             )
             return reply
@@ -214,15 +214,15 @@ class SimulationService(SimulationServiceServicer):
     ) -> EnsembleJob:
         core = self._core
         model, request = self._read(spec, call, pacer, is_streamed=is_streamed)
-        device, partner, duty = place(request, model.costs, core.devices, core.scheduler)
+        processor, partner, duty = place(request, model.costs, core.processors, core.scheduler)
         call.facts.update(
             priority=request.priority.value,
-            backend=BOTH if partner else device.name,
+            backend=BOTH if partner else processor.name,
             seed=request.ensemble.spec.seed,
             first_index=request.ensemble.spec.first_index,
             numerics_version=NUMERICS_VERSION,
         )
-        return EnsembleJob(request, model, device, call.arrived_at, partner, duty)
+        return EnsembleJob(request, model, processor, call.arrived_at, partner, duty)
 
     def _updates(self, job: EnsembleJob) -> Iterator[pb.StreamEnsembleResponse]:
         report_at = job.arrived_at + _PROGRESS_SECONDS

@@ -14,10 +14,10 @@ import time
 from collections.abc import Callable, Mapping
 
 from ssa_daemon.core import Core
-from ssa_daemon.devices import expected_backends
 from ssa_daemon.errors import SettingsError
 from ssa_daemon.logs import log
 from ssa_daemon.preflight import check
+from ssa_daemon.processors import expected_backends
 from ssa_daemon.settings import Settings
 from ssa_daemon.supervision.signals import Signals
 from ssa_daemon.trial import start_trial
@@ -31,7 +31,7 @@ _RESTARTED = "SSA_RESTARTED_FOR_BACKEND"
 
 class LateBackend:
     def __init__(self, core: Core, load_settings: Callable[[], Settings]) -> None:
-        missing = (each for each in expected_backends(core.settings) if each not in core.devices)
+        missing = (each for each in expected_backends(core.settings) if each not in core.processors)
         self.name = next(missing, None)
         """One at most, since the daemon has started."""
         # What works in a child but not here must not restart the daemon for ever.
@@ -71,7 +71,7 @@ class LateBackend:
             self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
             self._try_at = now + self._pause
             # What it compiles there shortens the restart.
-            cache_dir = next(iter(self._core.devices.values())).backend.toolchain.cache_dir
+            cache_dir = next(iter(self._core.processors.values())).backend.toolchain.cache_dir
             try:
                 self._trial = start_trial(self.name, cache_dir)
             except OSError as error:

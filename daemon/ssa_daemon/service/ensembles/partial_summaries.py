@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 
 from ssa_daemon import limits
 from ssa_daemon.ensembles.request import REPLY_COPIES, EnsembleRequest
-from ssa_daemon.ensembles.totals import TallyRoom
+from ssa_daemon.ensembles.totals import TallyMemory
 from ssa_daemon.errors import BusyError
 from ssa_daemon.limits import check_limit
 from ssa_kernels import Ensemble, Summary
@@ -64,7 +64,7 @@ class PartialSummary:
 
     @classmethod
     def from_bytes(
-        cls, ensemble: Ensemble, fingerprint: bytes, data: bytes, room: TallyRoom, pause: Pause
+        cls, ensemble: Ensemble, fingerprint: bytes, data: bytes, memory: TallyMemory, pause: Pause
     ) -> PartialSummary:
         try:
             content = unseal(data)
@@ -79,7 +79,7 @@ class PartialSummary:
                 "or outputs differ"
             )
         sums = content[end:]
-        room.need(Summary.tally_bytes_in(sums))
+        memory.need(Summary.tally_bytes_in(sums))
         held = cls(Summary.from_bytes(ensemble, sums, pause), indices)
         if not (indices and all(indices)) or held.trajectories != int(held.summary.counts[0]):
             raise RequestError("a partial summary does not hold the trajectories that it names")
@@ -95,20 +95,20 @@ def merge_summaries(
     ensemble, claim = request.ensemble, request.claim
     sums = ensemble.spec.scenarios * len(ensemble.spec.times) * ensemble.summary_row_bytes
     claim.grow(sums + max(sums, REPLY_COPIES * request.reply_bytes))  # a part, or the reply
-    fingerprint, room = _fingerprint(spec, ensemble, pause), TallyRoom(claim)
+    fingerprint, memory = _fingerprint(spec, ensemble, pause), TallyMemory(claim)
     whole = range(spec.first_index, spec.first_index + spec.trajectories)
     total = PartialSummary(Summary.empty(ensemble), [])
 
     def add(data: bytes) -> None:
         claim.grow(_COPIES * len(data))
-        part = PartialSummary.from_bytes(ensemble, fingerprint, data, room, pause)
+        part = PartialSummary.from_bytes(ensemble, fingerprint, data, memory, pause)
         claim.grow(-_COPIES * len(data))
         total.indices = _joined(total.indices + part.indices, whole)
-        room.held += (tallied := part.summary.tally_bytes)
+        memory.held += (tallied := part.summary.tally_bytes)
         for each in part.summary.parts():
             pause()
-            room.add(total.summary, each)
-        room.held -= tallied
+            memory.add(total.summary, each)
+        memory.held -= tallied
 
     for data in summaries:
         add(data)

@@ -36,8 +36,8 @@ def write_result(
     indices = range(used.first_index, used.first_index + trajectories)
     write_summary(draft, spec, PartialSummary(summary, [indices]))
     result.cut_short = trajectories < used.trajectories
-    for device, _ in job.busy_seconds():
-        result.backends.append(BACKENDS[device.name])
+    for processor, _ in job.busy_seconds():
+        result.backends.append(BACKENDS[processor.name])
     result.queue_seconds, result.compute_seconds = queue_seconds, compute_seconds = job.durations
     if (joules := power.estimate_joules(job)) is not None:
         result.estimated_joules = call.facts["estimated_joules"] = joules

@@ -21,12 +21,12 @@ def warm(core: Core, file: Path) -> None:
         model, compiled = core.models.load(file.read_bytes(), file.stem)
         # No time passes, so this is quick whatever the model's rates.
         spec = pb.EnsembleSpec(times=[0], trajectories=8, seed=0)
-        for device in core.devices.values():
+        for processor in core.processors.values():
             with core.memory.batch.claim() as claim:
                 request = read_request(
                     spec, model.program, Priority.BATCH, claim, is_streamed=False
                 )
-                job = EnsembleJob(request, model, device, time.monotonic())
+                job = EnsembleJob(request, model, processor, time.monotonic())
                 with core.scheduler.running(job):
                     job.outcome()
     except SimulationError as error:

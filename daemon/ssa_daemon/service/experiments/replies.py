@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ssa_daemon.experiments.design import Design
+from ssa_daemon.experiments.compiled import CompiledSpec
 from ssa_daemon.experiments.log import Entry
 from ssa_daemon.service.enums import BACKENDS
 from ssa_kernels.control import Decision, Distribution, FilterStatus, PlanStatus, StepResult
@@ -15,10 +15,10 @@ FILTER_STATUSES = {
 _PLAN_STATUSES = {each: pb.PlanStatus.Value(f"PLAN_STATUS_{each.name}") for each in PlanStatus}
 
 
-def spec_message(design: Design) -> pb.ExperimentSpec:
-    spec, setup = design.spec, design.setup
+def spec_message(compiled: CompiledSpec) -> pb.ExperimentSpec:
+    spec, setup = compiled.spec, compiled.setup
     message = pb.ExperimentSpec(
-        text=design.definition.spec_text,
+        text=compiled.definition.spec_text,
         particles=spec.particles,
         period=spec.period,
         horizon=spec.horizon,
@@ -26,7 +26,7 @@ def spec_message(design: Design) -> pb.ExperimentSpec:
         band=spec.objective.band if spec.objective else None,
         estimate_names=setup.estimate_names,
         quantile_levels=spec.quantiles,
-        molecules_per_unit=design.molecules_per_unit,
+        molecules_per_unit=compiled.molecules_per_unit,
     )
     for name, prior in spec.priors.items():
         kind = prior.distribution.name.lower()
@@ -54,14 +54,16 @@ def spec_message(design: Design) -> pb.ExperimentSpec:
     return message
 
 
-def write_result(message: pb.StepResult, design: Design, entry: Entry, result: StepResult) -> None:
+def write_result(
+    message: pb.StepResult, compiled: CompiledSpec, entry: Entry, result: StepResult
+) -> None:
     estimate = result.estimate
     message.MergeFrom(
         pb.StepResult(
             step=entry.number,
             key=entry.key,
             estimate_names=estimate.names,
-            quantile_levels=design.spec.quantiles,
+            quantile_levels=compiled.spec.quantiles,
             filter_status=[FILTER_STATUSES[each] for each in estimate.status.tolist()],
             tracking_error=result.tracking_error,
             events=result.events,
@@ -84,7 +86,7 @@ def write_result(message: pb.StepResult, design: Design, entry: Entry, result: S
     elif cells := len(estimate.status):
         message.status.extend([pb.PLAN_STATUS_OBSERVED] * cells)
     else:  # a loop needs no special case for a frame in which no cell was found
-        message.inputs.extend(pb.InputDecision(name=name) for name in design.setup.decided_inputs)
+        message.inputs.extend(pb.InputDecision(name=name) for name in compiled.setup.decided_inputs)
 
 
 def _write_decision(message: pb.StepResult, decision: Decision) -> None:

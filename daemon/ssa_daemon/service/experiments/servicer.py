@@ -46,13 +46,13 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
             seed = request.seed if request.HasField("seed") else None
             backend = read_enum("backend", request.backend, BACKENDS)
             opening = OpenRequest(request.spec, request.model, seed, backend, request.call_id)
-            design, created = experiment.open(opening, call)
-            call.facts.update(created=created, seed=int(design.definition.seed))
+            compiled, created = experiment.open(opening, call)
+            call.facts.update(created=created, seed=int(compiled.definition.seed))
             return pb.OpenExperimentResponse(
-                experiment=_experiment_message(overview(experiment.log, experiment.resident)),
-                spec=replies.spec_message(design),
+                experiment=_experiment_message(overview(experiment.log, experiment.live)),
+                spec=replies.spec_message(compiled),
                 created=created,
-                warnings=[*design.program.warnings, *design.setup.warnings],
+                warnings=[*compiled.program.warnings, *compiled.setup.warnings],
             )
 
     def StepExperiment(
@@ -64,14 +64,14 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
             call.facts.update(key=step.key, cells=len(step.frame.cells))
 
             def reply(outcome: Outcome) -> pb.StepExperimentResponse:
-                design, entry, result, write_seconds, joules = outcome
+                compiled, entry, result, write_seconds, joules = outcome
                 response = pb.StepExperimentResponse(
                     duplicate=write_seconds is None,
                     write_seconds=write_seconds,
                     request_id=call.id,
                     estimated_joules=joules,
                 )
-                replies.write_result(response.result, design, entry, result)
+                replies.write_result(response.result, compiled, entry, result)
                 call.facts.update(
                     step=entry.number,
                     duplicate=response.duplicate,
@@ -88,11 +88,11 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
     ) -> pb.InspectExperimentResponse:
         with self._call("InspectExperiment", request.name, context, Use.READ) as (call, experiment):
             reader = Reader(self._core, experiment, call)
-            design = reader.design()
-            cells = reader.cells(design) if request.include_cells else {}
-            found = overview(experiment.log_for_readers, experiment.resident)
+            compiled = reader.compiled_spec()
+            cells = reader.cells(compiled) if request.include_cells else {}
+            found = overview(experiment.log_for_readers, experiment.live)
             response = pb.InspectExperimentResponse(
-                experiment=_experiment_message(found), spec=replies.spec_message(design)
+                experiment=_experiment_message(found), spec=replies.spec_message(compiled)
             )
             for name, cell in reader.pace.over(cells.items()):
                 response.cells.add(
@@ -137,7 +137,7 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
     ) -> pb.ReadExperimentLogResponse:
         with self._call("ReadExperimentLog", request.name, context, Use.READ) as (call, experiment):
             reader, response = Reader(self._core, experiment, call), pb.ReadExperimentLogResponse()
-            design = cache(reader.design)
+            compiled_spec = cache(reader.compiled_spec)
             for step in reader.page(request.first_step, skip_damaged=request.skip_damaged):
                 response.next_step = (response.next_step or request.first_step) + 1
                 if isinstance(step, int):
@@ -145,7 +145,7 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
                     continue
                 logged = response.steps.add(budget_seconds=step.entry.budget_seconds)
                 write_frame(logged.frame, step.frame)
-                replies.write_result(logged.result, design(), step.entry, step.result)
+                replies.write_result(logged.result, compiled_spec(), step.entry, step.result)
             return response
 
     def ReplayExperiment(
@@ -189,7 +189,7 @@ def _frame_bytes(frame: pb.Frame) -> int:
 
 
 def _experiment_message(found: Overview) -> pb.Experiment:
-    definition, tail, stored_bytes, resident = found
+    definition, tail, stored_bytes, live = found
     message = pb.Experiment(
         name=definition.name,
         seed=int(definition.seed),
@@ -200,8 +200,8 @@ def _experiment_message(found: Overview) -> pb.Experiment:
         stored_bytes=stored_bytes,
         created_unix_seconds=definition.created_unix_seconds,
     )
-    if resident:
+    if live:
         message.open = True
-        message.backend = BACKENDS[resident.device.name]
-        message.resident_bytes = resident.size
+        message.backend = BACKENDS[live.processor.name]
+        message.resident_bytes = live.size
     return message

@@ -18,7 +18,7 @@ _FEWER_BYTES = (
 )
 
 
-class Room:
+class Quota:
     """A newcomer is refused: evicting an experiment would make some running loop late."""
 
     def __init__(self, settings: ExperimentSettings, pool: Pool, stored: int) -> None:

@@ -1,7 +1,7 @@
 """Shares the memory that no pool is using among the processes that load models.
 
 What a load will need cannot be told from its file, so each is measured as it grows, and is given
-room ahead of that.
+memory ahead of that.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ class Load:
         self.size = size
 
 
-class LoadRoom:
+class LoadQueue:
     def __init__(self, memory: Memory, cores: int) -> None:
         self._most = min(_MAX_LOADS, max(1, cores - 1))  # a step's threads wake often: spare a core
         self._memory = memory
@@ -73,8 +73,8 @@ class LoadRoom:
 
     def check(self, load: Load) -> None:
         """Raises BusyError if the loads no longer fit, and this is the one to end."""
-        loads, room = self._loads.copy(), self._memory.for_loads
-        is_short = sum(each.size + _HEADROOM_BYTES for each in loads) > room
+        loads, free = self._loads.copy(), self._memory.for_loads
+        is_short = sum(each.size + _HEADROOM_BYTES for each in loads) > free
         if is_short and load is max(loads, key=lambda e: (not e.is_for_experiment, e.size)):
             raise BusyError(
                 f"the model needs more than {load.size >> 20:,} MiB to read and compile, and other "

@@ -20,7 +20,7 @@ LONE_GPU_SLICE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Device:
+class Processor:
     name: str
     backend: Backend
     workers: int
@@ -28,7 +28,7 @@ class Device:
     is_gpu: bool
     """Only its own worker may use it."""
     lone_slice_seconds: float | None = None
-    """A longer slice, for a job that has the device to itself. Another's arrival interrupts it."""
+    """A longer slice, for a job that is alone there. Another's arrival interrupts it."""
 
 
 def expected_backends(settings: Settings) -> list[str]:
@@ -38,13 +38,13 @@ def expected_backends(settings: Settings) -> list[str]:
     return ["cpu", "cuda"] if is_jetson(settings.sensor_root) or find_spec("cupy") else ["cpu"]
 
 
-def open_devices(settings: Settings, cache_dir: Path) -> dict[str, Device]:
-    def open_cpu() -> Device:
-        return Device("cpu", CpuBackend(cache_dir), settings.cpu_threads, 0.002, is_gpu=False)
+def open_processors(settings: Settings, cache_dir: Path) -> dict[str, Processor]:
+    def open_cpu() -> Processor:
+        return Processor("cpu", CpuBackend(cache_dir), settings.cpu_threads, 0.002, is_gpu=False)
 
-    def open_cuda() -> Device:
+    def open_cuda() -> Processor:
         backend = CudaBackend(cache_dir, settings.results_memory)
-        return Device(
+        return Processor(
             "cuda", backend, 1, 0.003, is_gpu=True, lone_slice_seconds=LONE_GPU_SLICE_SECONDS
         )
 
@@ -54,38 +54,38 @@ def open_devices(settings: Settings, cache_dir: Path) -> dict[str, Device]:
             for name, opener in (("cpu", open_cpu), ("cuda", open_cuda))
             if settings.backend in ("auto", name)
         }
-    devices, failures = {}, {}
+    processors, failures = {}, {}
     for name, attempt in attempts.items():
         try:
-            devices[name] = attempt.result()
+            processors[name] = attempt.result()
         except (KernelsError, OSError, RuntimeError) as error:  # CuPy's are RuntimeErrors
             failures[name] = str(error)
-    if not devices:
+    if not processors:
         raise StartError("; ".join(f"no {name} backend: {why}" for name, why in failures.items()))
     expected = expected_backends(settings)
     for name, why in failures.items():
         report = log.warning if name in expected else log.info
         report("backend unavailable", backend=name, why=why)
-    for name in {*expected, *devices}:
-        metrics.BACKEND_UP.labels(name).set(name in devices)
-    for name, device in devices.items():
-        metrics.BACKEND.labels(name).info({"description": device.backend.description})
-        metrics.WORKERS.labels(name).set(device.workers)
+    for name in {*expected, *processors}:
+        metrics.BACKEND_UP.labels(name).set(name in processors)
+    for name, processor in processors.items():
+        metrics.BACKEND.labels(name).info({"description": processor.backend.description})
+        metrics.WORKERS.labels(name).set(processor.workers)
         for reason in metrics.THROTTLE_REASONS:
             metrics.THROTTLED_SECONDS.labels(name, reason)  # a rate needs the zero first
-    return devices
+    return processors
 
 
-def named_device(devices: Mapping[str, Device], name: str) -> Device:
-    if name not in devices:
+def named_processor(processors: Mapping[str, Processor], name: str) -> Processor:
+    if name not in processors:
         raise ToolchainError(
-            f"this daemon has no {name} backend, only {' and '.join(devices)}; "
+            f"this daemon has no {name} backend, only {' and '.join(processors)}; "
             "its log and its --backend flag say why"
         )
-    return devices[name]
+    return processors[name]
 
 
-def _prepared(opener: Callable[[], Device]) -> Device:
-    device = opener()
-    device.backend.toolchain.prepare()
-    return device
+def _prepared(opener: Callable[[], Processor]) -> Processor:
+    processor = opener()
+    processor.backend.toolchain.prepare()
+    return processor

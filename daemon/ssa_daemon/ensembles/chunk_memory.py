@@ -5,7 +5,7 @@ from __future__ import annotations
 from ssa_daemon.memory import Claim
 
 
-class ChunkRoom:
+class ChunkMemory:
     """The smallest chunk is claimed from the start, so the job can always go on.
 
     Larger ones, and more at once, take at most half of what the pool has free.
@@ -19,7 +19,7 @@ class ChunkRoom:
 
     @property
     def free(self) -> int:
-        return max(0, self._smallest - self._held) + max(0, self._claim.pool.room) // 2
+        return max(0, self._smallest - self._held) + max(0, self._claim.pool.free_bytes) // 2
 
     @property
     def fits_another(self) -> bool:

@@ -6,11 +6,11 @@ import hashlib
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ssa_daemon.devices import Device
 from ssa_daemon.errors import ConflictError
 from ssa_daemon.experiments.log import Definition
 from ssa_daemon.experiments.spec import differences, from_json, read_spec
 from ssa_daemon.models.child import Target
+from ssa_daemon.processors import Processor
 from ssa_kernels import Program
 from ssa_kernels.control import Controller, ControlSetup, Frame
 from ssa_kernels.control.engine import CONTROL_FUNCTIONS, RECOVERY_KERNEL, tasks_of
@@ -22,7 +22,7 @@ _PERIODS_A_CORE = 200_000
 """The simulated periods that one core gets through in the time of a step's launches on a GPU."""
 
 
-class Design:
+class CompiledSpec:
     def __init__(self, core: Core, definition: Definition, model: bytes) -> None:
         self.definition = definition
         self._core = core
@@ -52,22 +52,22 @@ class Design:
                 "choose another name, or delete it first"
             )
 
-    def controller(self, device: Device) -> Controller:
+    def controller(self, processor: Processor) -> Controller:
         seed = int(self.definition.seed)
-        make = partial(Controller, device.backend, self.setup, seed, device.workers)
-        return self._core.scheduler.call(device, make)
+        make = partial(Controller, processor.backend, self.setup, seed, processor.workers)
+        return self._core.scheduler.call(processor, make)
 
-    def best_device(self, cells: int) -> Device:
+    def best_processor(self, cells: int) -> Processor:
         """For steps of that many cells."""
-        devices, spec = self._core.devices, self.spec
-        if len(devices) == 1:
-            return next(iter(devices.values()))
+        processors, spec = self._core.processors, self.spec
+        if len(processors) == 1:
+            return next(iter(processors.values()))
         periods = spec.particles
         if spec.objective:
             search = spec.search
             periods += search.plans * search.trajectories * search.rounds * (spec.horizon or 1)
-        is_large = cells * periods > _PERIODS_A_CORE * devices["cpu"].workers
-        return devices["cuda" if is_large else "cpu"]
+        is_large = cells * periods > _PERIODS_A_CORE * processors["cpu"].workers
+        return processors["cuda" if is_large else "cpu"]
 
     def result_bytes(self, frame: Frame) -> int:
         levels = len(self.spec.quantiles)

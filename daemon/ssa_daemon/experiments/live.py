@@ -1,4 +1,4 @@
-"""An experiment in memory: its controller on one device, level with its log."""
+"""An experiment in memory: its controller on one processor, level with its log."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from ssa_daemon import logs
-from ssa_daemon.devices import Device
-from ssa_daemon.experiments.design import Design
+from ssa_daemon.experiments.compiled import CompiledSpec
 from ssa_daemon.experiments.footprint import READING_FACTOR, Footprint
 from ssa_daemon.experiments.job import StepJob
 from ssa_daemon.experiments.log import Log, LoggedStep
 from ssa_daemon.experiments.pace import Pace
 from ssa_daemon.experiments.reserve import Reserve
 from ssa_daemon.experiments.snapshots import read_snapshot
+from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_kernels.control import Controller, Frame, Step, StepResult
@@ -27,14 +27,14 @@ from ssa_kernels.errors import LimitError
 class Frozen:
     """The state after some steps, which one thread reads while later steps run."""
 
-    def __init__(self, resident: Resident, pace: Pace) -> None:
-        self.steps = resident.steps
+    def __init__(self, live: LiveExperiment, pace: Pace) -> None:
+        self.steps = live.steps
         self.is_released = threading.Event()
-        controller = resident.controller
+        controller = live.controller
         parted, self._let_go = stored.take_apart(
-            controller.state, controller.engine.pool, pace.on(resident.device)
+            controller.state, controller.engine.pool, pace.on(live.processor)
         )
-        self._pieces = stored.encode(parted, resident.design.setup)
+        self._pieces = stored.encode(parted, live.compiled.setup)
 
     def pieces(self) -> Iterator[bytes]:
         yield from self._pieces
@@ -46,18 +46,18 @@ class Frozen:
         self.is_released.set()
 
 
-class Resident:
+class LiveExperiment:
     """`claim(cells, bytes)` is asked before it takes memory, and raises if there is none."""
 
     def __init__(
         self,
         scheduler: Scheduler,
-        design: Design,
-        device: Device,
+        compiled: CompiledSpec,
+        processor: Processor,
         claim: Callable[[int, int], None],
     ) -> None:
-        self.design = design
-        self.device = device
+        self.compiled = compiled
+        self.processor = processor
         self.is_pinned = False
         """Its backend was named, so it stays there."""
         self.steps = 0
@@ -66,13 +66,13 @@ class Resident:
         self.reserve = Reserve()
         self._scheduler = scheduler
         self._claim = claim
-        self._footprint = Footprint(design)
+        self._footprint = Footprint(compiled)
         self._schedule_bytes = 0
         self._step_bytes = 0
         """For its largest step so far. They stay claimed, so that nobody can crowd out the next."""
         self._frozen: Frozen | None = None
         claim(0, self._footprint.bytes(0, 0))
-        self.controller = design.controller(device)
+        self.controller = compiled.controller(processor)
 
     @property
     def cell_ids(self) -> KeysView[str]:
@@ -85,9 +85,11 @@ class Resident:
     def catch_up(self, log: Log) -> None:
         """Restores the snapshot, and filters the later steps again without planning."""
         start, logged = time.monotonic(), log.tail().steps
-        if found := read_snapshot(log.folder, self.design.definition.id, logged, self._restore):
+        if found := read_snapshot(log.folder, self.compiled.definition.id, logged, self._restore):
             self.steps = self.saved_steps = found[0]
-        job = StepJob(self._scheduler, self.design.program, Priority.CONTROL, self.device, start)
+        job = StepJob(
+            self._scheduler, self.compiled.program, Priority.CONTROL, self.processor, start
+        )
         with job.running():
             while self.steps < logged:
                 _, frame, result = self.read_next(log)
@@ -96,25 +98,25 @@ class Resident:
                 self.commit(step, frame)
         logs.log.info(
             "experiment resumed",
-            experiment=self.design.definition.name,
+            experiment=self.compiled.definition.name,
             steps=logged,
             refiltered=logged - self.saved_steps,
             seconds=round(time.monotonic() - start, 6),
         )
 
     def read_next(self, log: Log) -> LoggedStep:
-        """The logged step that follows, with room made for doing it again."""
+        """The logged step that follows, with memory claimed for doing it again."""
         logged = log.step(
             self.steps, lambda size: self._claim_for(len(self.cell_ids), READING_FACTOR * size)
         )
-        self.make_room(logged.frame, may_wait=False)
+        self.claim_step(logged.frame, may_wait=False)
         return logged
 
-    def make_room(self, frame: Frame, *, may_wait: bool) -> None:
+    def claim_step(self, frame: Frame, *, may_wait: bool) -> None:
         """A snapshot that holds clouds which the step needs is waited for, or else given up."""
         known = self.cell_ids
         cells = len(known) + sum(cell not in known for cell in frame.cells)
-        replying = READING_FACTOR * self.design.result_bytes(frame)
+        replying = READING_FACTOR * self.compiled.result_bytes(frame)
         self._claim_for(cells, self.controller.step_bytes(frame) + replying)
         if self.controller.engine.pool.used + len(frame.cells) > self._footprint.clouds(cells):
             self.end_snapshot(may_wait=may_wait)
@@ -144,18 +146,18 @@ class Resident:
             frozen.release()
             self._frozen = None
 
-    def move_to(self, device: Device, *, may_wait: bool) -> None:
-        if device is self.device:
+    def move_to(self, processor: Processor, *, may_wait: bool) -> None:
+        if processor is self.processor:
             return
         self.end_snapshot(may_wait=may_wait)
         old, cells, pace = self.controller, len(self.cell_ids), Pace(self._scheduler)
         old.engine.pool.trim(0)
         both = self._footprint.bytes(cells, old.engine.pool.places + cells) + self._schedule_bytes
         self._claim(cells, max(both, self.size))
-        new = self.design.controller(device)
-        parted, _ = stored.take_apart(old.state, old.engine.pool, pace.on(self.device))
-        new.state = stored.put_together(parted, new.engine.pool, pace.on(device))
-        self.controller, self.device = new, device
+        new = self.compiled.controller(processor)
+        parted, _ = stored.take_apart(old.state, old.engine.pool, pace.on(self.processor))
+        new.state = stored.put_together(parted, new.engine.pool, pace.on(processor))
+        self.controller, self.processor = new, processor
 
     def _bytes_with(self, cells: int) -> int:
         places = self.controller.engine.pool.places
@@ -176,9 +178,9 @@ class Resident:
         return self._footprint.schedule_bytes(cells[name] for name in names if name in cells)
 
     def _restore(self, file: BinaryIO) -> None:
-        parted, pace = stored.decode(file, self.design.setup), Pace(self._scheduler)
+        parted, pace = stored.decode(file, self.compiled.setup), Pace(self._scheduler)
         self._claim_for(parted.cell_count, 0)
-        state = stored.put_together(parted, self.controller.engine.pool, pace.on(self.device))
+        state = stored.put_together(parted, self.controller.engine.pool, pace.on(self.processor))
         self.controller.state = state
         self._schedule_bytes = self._footprint.schedule_bytes(pace.over(state.cells.values()))
 
