@@ -12,7 +12,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ssa_client._client import Client, connect
-    from ssa_client._decision import Decision
+    from ssa_client._ensembles.arrays import Histogram
+    from ssa_client._ensembles.request import Scenario
+    from ssa_client._ensembles.result import EnsembleResult
+    from ssa_client._ensembles.run import Progress
     from ssa_client._errors import (
         ConflictError,
         DaemonError,
@@ -26,16 +29,14 @@ if TYPE_CHECKING:
         SsaError,
         UnavailableError,
     )
-    from ssa_client._experiment import Experiment, StoredExperiment
-    from ssa_client._experiment_info import ExperimentDescription, ExperimentInfo, ExperimentSpec
-    from ssa_client._experiment_log import LoggedStep, ReplayedStep
+    from ssa_client._experiments.decision import Decision
+    from ssa_client._experiments.experiment import Experiment, StoredExperiment
+    from ssa_client._experiments.info import ExperimentDescription, ExperimentInfo, ExperimentSpec
+    from ssa_client._experiments.log import LoggedStep, ReplayedStep
     from ssa_client._fleet import Fleet, connect_fleet
     from ssa_client._info import DaemonInfo, ModelDescription, ModelInfo
-    from ssa_client._model import Model
-    from ssa_client._model_files import example_models
-    from ssa_client._request import Scenario
-    from ssa_client._result import EnsembleResult, Histogram
-    from ssa_client._run import Progress
+    from ssa_client._models.files import example_models
+    from ssa_client._models.model import Model
 
 __all__ = [
     "Client",
@@ -73,8 +74,9 @@ __all__ = [
 ]
 
 _HOMES = (
-    *("_errors", "_model_files", "_info", "_request", "_run", "_result", "_model", "_client"),
-    *("_experiment_info", "_decision", "_experiment_log", "_experiment", "_fleet"),
+    *("_errors", "_models.files", "_info", "_ensembles.request", "_ensembles.run"),
+    *("_ensembles.arrays", "_ensembles.result", "_models.model", "_client", "_experiments.info"),
+    *("_experiments.decision", "_experiments.log", "_experiments.experiment", "_fleet"),
 )
 
 if not TYPE_CHECKING:

@@ -5,19 +5,19 @@ import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from ssa_client._address import DEFAULT_WAIT_SECONDS
-from ssa_client._connection import Connection
-from ssa_client._credentials import Credentials, File
+from ssa_client._connection.address import DEFAULT_WAIT_SECONDS
+from ssa_client._connection.channel import Connection
+from ssa_client._connection.credentials import Credentials, File
+from ssa_client._connection.removal import remove
 from ssa_client._errors import ModelWarning
-from ssa_client._hosts import DaemonHost
 from ssa_client._info import DaemonInfo, ModelInfo, daemon_info, model_info
-from ssa_client._model import Model, ModelLoader
-from ssa_client._removal import remove
+from ssa_client._models.hosts import DaemonHost
+from ssa_client._models.model import Model, ModelLoader
 from ssa_proto import simulation_pb2 as wire
 
 if TYPE_CHECKING:  # an ensemble does not wait for these to load
-    from ssa_client._experiment import Experiment, StoredExperiment
-    from ssa_client._experiment_info import ExperimentInfo
+    from ssa_client._experiments.experiment import Experiment, StoredExperiment
+    from ssa_client._experiments.info import ExperimentInfo
 
 
 def connect(
@@ -94,7 +94,7 @@ class Client(ModelLoader):
             fallback: When the daemon does not answer a step in time, return the last plan's next
                 action instead of raising an error. The daemon is told once it is back.
         """
-        from ssa_client._experiment import Experiment
+        from ssa_client._experiments.experiment import Experiment
 
         run = Experiment(self._connection, name, spec, seed, backend, fallback)
         for text in run.warnings:
@@ -103,13 +103,13 @@ class Client(ModelLoader):
 
     def experiments(self) -> list["ExperimentInfo"]:
         """The experiments that the daemon has stored, by name."""
-        from ssa_client._experiment import list_experiments
+        from ssa_client._experiments.experiment import list_experiments
 
         return list_experiments(self._connection)
 
     def stored_experiment(self, name: str) -> "StoredExperiment":
         """For inspecting, reading, replaying, closing or deleting one, without resuming it."""
-        from ssa_client._experiment import StoredExperiment
+        from ssa_client._experiments.experiment import StoredExperiment
 
         return StoredExperiment(self._connection, name)
 

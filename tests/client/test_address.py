@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from ssa_client import RequestError
-from ssa_client._address import choose_address, grpc_target
+from ssa_client._connection.address import choose_address, grpc_target
 
 
 @pytest.fixture(autouse=True)

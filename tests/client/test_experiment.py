@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ssa_client
-from ssa_client._spec_files import EXAMPLE_SPECS
+from ssa_client._experiments.spec_files import EXAMPLE_SPECS
 from tests.support.data import EXAMPLES
 from tests.support.experiments import CONTROL, MODEL, bits, experiment  # noqa: F401
 

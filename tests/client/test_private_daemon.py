@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import ssa_client
-from ssa_client import _private_daemon
+from ssa_client._connection import private_daemon as _private_daemon
 from tests.support.daemon import wait_until
 
 

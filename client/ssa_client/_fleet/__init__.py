@@ -5,11 +5,11 @@ from __future__ import annotations
 import importlib.util
 from typing import TYPE_CHECKING
 
-from ssa_client._address import DEFAULT_WAIT_SECONDS
-from ssa_client._credentials import Credentials, File
+from ssa_client._connection.address import DEFAULT_WAIT_SECONDS
+from ssa_client._connection.credentials import Credentials, File
 from ssa_client._errors import RequestError
-from ssa_client._hosts import Host
-from ssa_client._model import ModelLoader
+from ssa_client._models.hosts import Host
+from ssa_client._models.model import ModelLoader
 from ssa_proto import simulation_pb2 as wire
 
 if TYPE_CHECKING:  # Dask loads only for a fleet

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from ssa_client._ensembles.run import Outcome, RawArrays, allocate, raw_shapes
 from ssa_client._fleet.parts import Part, as_slice
-from ssa_client._run import Outcome, RawArrays, allocate, raw_shapes
 from ssa_proto import MAX_MESSAGE_BYTES
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array, write_array

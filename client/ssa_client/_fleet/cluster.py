@@ -13,7 +13,7 @@ from typing import Any
 
 import distributed
 
-from ssa_client._credentials import Credentials
+from ssa_client._connection.credentials import Credentials
 from ssa_client._errors import DaemonError, DeadlineError, RequestError, SsaError, UnavailableError
 from ssa_client._fleet.worker import Answer, Work, serve
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from operator import methodcaller
 
+from ssa_client._ensembles.run import OnProgress, Outcome, Progress
 from ssa_client._errors import DaemonError, RequestError
 from ssa_client._fleet.assembly import Assembly, Merge
 from ssa_client._fleet.cluster import Cluster, Tasks
 from ssa_client._fleet.parts import Part, Parts
 from ssa_client._fleet.worker import Answer, pack_model, run_part
-from ssa_client._run import OnProgress, Outcome, Progress
 from ssa_proto import simulation_pb2 as wire
 
 _LONGEST_PART_SECONDS = 4.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssa_client._request import Array, scenario_count, scenario_labels
+from ssa_client._ensembles.request import Array, scenario_count, scenario_labels
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array, write_array
 

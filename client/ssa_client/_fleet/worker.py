@@ -11,12 +11,12 @@ from typing import Generic, TypeVar
 
 import distributed
 
-from ssa_client._address import choose_address
-from ssa_client._connection import Connection
-from ssa_client._credentials import Credentials
+from ssa_client._connection.address import choose_address
+from ssa_client._connection.channel import Connection
+from ssa_client._connection.credentials import Credentials
+from ssa_client._ensembles.run import Outcome, Progress
 from ssa_client._errors import DaemonError, LimitError, SimulationError, SsaError, UnavailableError
-from ssa_client._hosts import DaemonHost
-from ssa_client._run import Outcome, Progress
+from ssa_client._models.hosts import DaemonHost
 from ssa_proto import simulation_pb2 as wire
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ssa_client import ModelWarning, SsaError
-from ssa_client._address import DEFAULT_WAIT_SECONDS
+from ssa_client._connection.address import DEFAULT_WAIT_SECONDS
 from ssa_client.cli import syntax
 from ssa_client.cli.terminal import note
 

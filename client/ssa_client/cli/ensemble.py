@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ssa_client import Client, EnsembleResult, RequestError
-from ssa_client._model_files import read_model_file
-from ssa_client._request import BACKENDS, DEFAULT_POINTS, DEFAULT_TRAJECTORIES, PRIORITIES
+from ssa_client._ensembles.request import BACKENDS, DEFAULT_POINTS, DEFAULT_TRAJECTORIES, PRIORITIES
+from ssa_client._models.files import read_model_file
 from ssa_client.cli import syntax
 from ssa_client.cli.destinations import check_destinations, check_plot_format
 from ssa_client.cli.formats import FORMATS, choose_format, write_result

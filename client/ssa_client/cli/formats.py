@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from ssa_client import EnsembleResult, Histogram, RequestError
-from ssa_client._columns import exact_text, key_columns, run_facts, value_columns
+from ssa_client._ensembles.columns import exact_text, key_columns, run_facts, value_columns
 from ssa_client.cli.destinations import writing
 from ssa_client.cli.table import write_table
 

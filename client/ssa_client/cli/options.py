@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from ssa_client import Client, Model, connect
-from ssa_client._model import ModelLoader
-from ssa_client._model_files import EXAMPLE_END_TIMES
+from ssa_client._models.files import EXAMPLE_END_TIMES
+from ssa_client._models.model import ModelLoader
 from ssa_client.cli import syntax
 
 

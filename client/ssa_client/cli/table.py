@@ -9,7 +9,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from ssa_client import EnsembleResult
-from ssa_client._columns import Column, key_columns, value_columns
+from ssa_client._ensembles.columns import Column, key_columns, value_columns
 from ssa_client.cli.terminal import printable
 
 _DIGITS = 5  # significant, in a column's largest value

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ssa_client import Client, Experiment, NotFoundError
-from ssa_client._request import BACKENDS
-from ssa_client._spec_files import EXAMPLE_SPECS
+from ssa_client._ensembles.request import BACKENDS
+from ssa_client._experiments.spec_files import EXAMPLE_SPECS
 from ssa_client.cli import syntax
 from ssa_client.cli.terminal import note
 

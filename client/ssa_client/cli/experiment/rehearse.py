@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ssa_client import Client, Experiment, Model, Progress, RequestError
-from ssa_client._request import Array
-from ssa_client._spec_files import read_spec_files
+from ssa_client._ensembles.request import Array
+from ssa_client._experiments.spec_files import read_spec_files
 from ssa_client.cli import syntax
 from ssa_client.cli.destinations import check_destinations, check_plot_format
 from ssa_client.cli.experiment.common import add_spec_arguments, scratch_experiment

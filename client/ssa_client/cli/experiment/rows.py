@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from ssa_client import Decision
-from ssa_client._columns import exact_text
+from ssa_client._ensembles.columns import exact_text
 from ssa_client.cli.destinations import writing
 from ssa_client.cli.formats import spreadsheet_text
 

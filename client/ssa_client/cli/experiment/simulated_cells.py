@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from ssa_client import EnsembleResult, ExperimentSpec, Model
-from ssa_client._experiment_info import Measure, Prior
-from ssa_client._request import Array
+from ssa_client._ensembles.request import Array
+from ssa_client._experiments.info import Measure, Prior
 
 
 class SimulatedCells:

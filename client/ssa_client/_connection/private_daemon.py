@@ -13,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from ssa_client._address import MAX_SOCKET_PATH_BYTES
+from ssa_client._connection.address import MAX_SOCKET_PATH_BYTES
 from ssa_client._errors import UnavailableError
 
 _IDLE_SECONDS = 60

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ssa_client import _errors as errors
-from ssa_client._backlog import Backlog, Launch, Send
-from ssa_client._decision import Decision
-from ssa_client._experiment_info import ExperimentSpec
-from ssa_client._request import Array
+from ssa_client._ensembles.request import Array
+from ssa_client._experiments.backlog import Backlog, Launch, Send
+from ssa_client._experiments.decision import Decision
+from ssa_client._experiments.info import ExperimentSpec
 from ssa_proto import experiments_pb2 as wire
 from ssa_proto.arrays import read_array, write_array
 

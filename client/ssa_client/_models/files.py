@@ -8,7 +8,7 @@ from ssa_client._errors import ModelError
 
 MAX_FILE_BYTES = 1 << 28  # a guard on this process's memory; the daemon states its own limit
 
-_EXAMPLES = Path(__file__).with_name("examples")
+EXAMPLES = Path(__file__).parents[1] / "examples"
 EXAMPLE_END_TIMES = {
     "antithetic": 50.0,
     "ccasr": 600.0,
@@ -55,4 +55,4 @@ def example_models() -> dict[str, str]:
 
 
 def _example(name: str) -> bytes:
-    return (_EXAMPLES / f"{name}.ant").read_bytes()
+    return (EXAMPLES / f"{name}.ant").read_bytes()

@@ -9,8 +9,8 @@ from typing import TypeVar
 import grpc
 
 from ssa_client import _errors as errors
-from ssa_client._address import choose_address, grpc_target
-from ssa_client._credentials import Credentials
+from ssa_client._connection.address import choose_address, grpc_target
+from ssa_client._connection.credentials import Credentials
 from ssa_proto import MAX_MESSAGE_BYTES, REASON_KEY, SYSTEM_ADDRESS
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.simulation_pb2_grpc import SimulationServiceStub
@@ -76,7 +76,7 @@ class Connection:
         self._private = None
         address = choose_address(address)
         if address is None:
-            from ssa_client._private_daemon import PrivateDaemon
+            from ssa_client._connection.private_daemon import PrivateDaemon
 
             self._private = PrivateDaemon()
             address = self._private.address

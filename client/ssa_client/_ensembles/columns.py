@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ssa_client._result import EnsembleResult
+from ssa_client._ensembles.arrays import EnsembleArrays
 
 RUN_FACTS = (
     "trajectories",
@@ -39,11 +39,11 @@ def exact_text(value: float) -> str:
     return repr(value).removesuffix(".0")
 
 
-def run_facts(result: EnsembleResult) -> dict[str, Any]:
+def run_facts(result: EnsembleArrays) -> dict[str, Any]:
     return {name: fact for name in RUN_FACTS if (fact := getattr(result, name)) is not None}
 
 
-def key_columns(result: EnsembleResult, raw: bool) -> list[Column]:
+def key_columns(result: EnsembleArrays, raw: bool) -> list[Column]:
     """What tells rows apart, each broadcast to the shape of the value columns."""
     keys: list[tuple[str, NDArray[Any]]] = [("time", result.times)]
     if raw:
@@ -56,7 +56,7 @@ def key_columns(result: EnsembleResult, raw: bool) -> list[Column]:
     return [Column(name, "", np.broadcast_to(values, shape)) for name, values in keys]
 
 
-def value_columns(result: EnsembleResult, raw: bool) -> list[Column]:
+def value_columns(result: EnsembleArrays, raw: bool) -> list[Column]:
     if raw:
         return [Column(name, "", result.raw[name]) for name in result.species]
     columns = []

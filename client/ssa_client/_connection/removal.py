@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import grpc
 
-from ssa_client._connection import Connection
+from ssa_client._connection.channel import Connection
 
 
 def remove(

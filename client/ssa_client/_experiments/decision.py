@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssa_client._by_name import ByName
-from ssa_client._experiment_info import BACKEND_NAMES, FILTER_STATUSES, PLAN_STATUSES
+from ssa_client._ensembles.request import Array
+from ssa_client._experiments.info import BACKEND_NAMES, FILTER_STATUSES, PLAN_STATUSES
 from ssa_client._records import optional
-from ssa_client._request import Array
 from ssa_proto import experiments_pb2 as wire
 from ssa_proto.arrays import read_array
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from ssa_client._connection import Connection
-from ssa_client._decision import Decision
+from ssa_client._connection.channel import Connection
+from ssa_client._connection.removal import remove
+from ssa_client._ensembles.request import Array
 from ssa_client._errors import DaemonError
-from ssa_client._experiment_info import BACKEND_NAMES
+from ssa_client._experiments.decision import Decision
+from ssa_client._experiments.info import BACKEND_NAMES
 from ssa_client._records import optional, record
-from ssa_client._removal import remove
-from ssa_client._request import Array
 from ssa_proto import experiments_pb2 as wire
 from ssa_proto.arrays import read_array
 from ssa_proto.experiments_pb2_grpc import ExperimentServiceStub

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import grpc
 
 from ssa_client import _errors as errors
-from ssa_client._decision import Decision
+from ssa_client._experiments.decision import Decision
 from ssa_proto import experiments_pb2 as wire
 
 Send = Callable[[wire.StepExperimentRequest], Decision]

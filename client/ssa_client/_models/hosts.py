@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol, TypeVar
 
-from ssa_client._connection import Connection
+from ssa_client._connection.channel import Connection
+from ssa_client._ensembles.run import OnProgress, Outcome, run_ensemble
 from ssa_client._errors import NotFoundError
-from ssa_client._run import OnProgress, Outcome, run_ensemble
 from ssa_proto import simulation_pb2 as wire
 
 T = TypeVar("T")

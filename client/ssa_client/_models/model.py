@@ -8,14 +8,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from ssa_client._continuation import continue_spec, inherit_options
+from ssa_client._ensembles.continuation import continue_spec, inherit_options
+from ssa_client._ensembles.request import Scenario, build_spec, scenario_labels
+from ssa_client._ensembles.result import EnsembleResult
+from ssa_client._ensembles.run import Progress
 from ssa_client._errors import ModelWarning, RequestError
-from ssa_client._hosts import Host
 from ssa_client._info import ModelDescription, model_description
-from ssa_client._model_files import ModelFile, read_model_file
-from ssa_client._request import Scenario, build_spec, scenario_labels
-from ssa_client._result import EnsembleResult
-from ssa_client._run import Progress
+from ssa_client._models.files import ModelFile, read_model_file
+from ssa_client._models.hosts import Host
 from ssa_proto import simulation_pb2 as wire
 
 if TYPE_CHECKING:

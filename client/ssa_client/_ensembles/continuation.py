@@ -6,9 +6,9 @@ from bisect import bisect_right
 from collections.abc import Container
 from typing import Any
 
+from ssa_client._ensembles.request import Labels, add_per_trajectory
+from ssa_client._ensembles.result import EnsembleResult
 from ssa_client._errors import RequestError
-from ssa_client._request import Labels, add_per_trajectory
-from ssa_client._result import EnsembleResult
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array, write_array
 

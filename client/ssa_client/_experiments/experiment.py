@@ -11,11 +11,13 @@ from functools import cached_property, partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
-from ssa_client._backlog import NO_TIME_TO_PLAN
-from ssa_client._connection import Connection
-from ssa_client._decision import Decision
+from ssa_client._connection.channel import Connection
+from ssa_client._ensembles.request import BACKENDS
 from ssa_client._errors import RequestError
-from ssa_client._experiment_info import (
+from ssa_client._experiments.backlog import NO_TIME_TO_PLAN
+from ssa_client._experiments.decision import Decision
+from ssa_client._experiments.fallback import Fallback
+from ssa_client._experiments.info import (
     ExperimentDescription,
     ExperimentInfo,
     ExperimentSpec,
@@ -23,12 +25,16 @@ from ssa_client._experiment_info import (
     experiment_info,
     experiment_spec,
 )
-from ssa_client._experiment_log import LoggedStep, ReplayedStep, delete_log, read_log, replayed_step
-from ssa_client._fallback import Fallback
+from ssa_client._experiments.log import (
+    LoggedStep,
+    ReplayedStep,
+    delete_log,
+    read_log,
+    replayed_step,
+)
+from ssa_client._experiments.spec_files import read_spec_files
+from ssa_client._experiments.step_request import write_request
 from ssa_client._records import optional
-from ssa_client._request import BACKENDS
-from ssa_client._spec_files import read_spec_files
-from ssa_client._step_request import write_request
 from ssa_proto import experiments_pb2 as wire
 from ssa_proto.experiments_pb2_grpc import ExperimentServiceStub
 from ssa_proto.simulation_pb2 import Backend

@@ -1,26 +1,20 @@
-"""The result of an ensemble."""
-
-from __future__ import annotations
+"""The reply to an ensemble, read into arrays as they are asked for."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ssa_client._by_name import ByName
+from ssa_client._ensembles.request import Array, Labels
+from ssa_client._ensembles.run import RawArrays
 from ssa_client._info import backend_name
 from ssa_client._records import optional
-from ssa_client._request import Array, Labels
-from ssa_client._run import RawArrays
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import xarray as xr
 
 T = TypeVar("T")
 
@@ -40,24 +34,8 @@ def _asked_with(argument: str, items: Iterable[tuple[str, T]] = ()) -> ByName[T]
     return ByName(items, f"the ensemble was run without {argument}")
 
 
-class EnsembleResult:
-    """Statistics by name, as NumPy arrays. A sweep or scenarios add a leading axis to each.
-
-        result.mean["P"][-1]        # right: the mean of P at the last time
-        result.mean[-1]["P"]        # wrong: the name comes first
-
-    Attributes:
-        trajectories: How many are complete in each scenario.
-        scenarios: How many scenarios there are.
-        cut_short: Whether the budget ended before all trajectories were complete.
-        events: The reaction events of all trajectories together.
-        seed, first_index: Pass these to get the same bits again, under one `numerics_version`.
-        next_index: The first index of this seed that the request did not reserve.
-        stream: The stream that it drew from, or None if it had a seed.
-        queue_seconds, compute_seconds: Where the daemon spent the time.
-        estimated_joules: An estimate of the energy that it took, or None if the daemon has none.
-        request_id: The name of this call in the daemon's log.
-    """
+class EnsembleArrays:
+    """What `EnsembleResult` holds, apart from the forms that it can be given in."""
 
     def __init__(
         self,
@@ -154,21 +132,6 @@ class EnsembleResult:
     def final_states(self) -> Mapping[str, Array]:
         """`final_states["P"][trajectory]`, for every species and whatever events assign."""
         return self._split_raw("final_states", self._reply.state_names, "final_states=True")
-
-    def to_pandas(self, *, raw: bool = False) -> pd.DataFrame:
-        """The columns of the CSV output, indexed by scenario and time. It needs pandas.
-
-        With `raw`, there is a row for each trajectory and time, and a column for each species.
-        """
-        from ssa_client._frames import to_pandas
-
-        return to_pandas(self, raw)
-
-    def to_xarray(self) -> xr.Dataset:
-        """Every array with named dimensions, one for each swept name. It needs xarray."""
-        from ssa_client._frames import to_xarray
-
-        return to_xarray(self)
 
     def _read(self, message: wire.EnsembleResult | wire.Histogram, field: str) -> NDArray[Any]:
         leading = () if self._labels is None else (self.scenarios,)

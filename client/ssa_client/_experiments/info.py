@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ssa_client._ensembles.request import BACKENDS
 from ssa_client._records import record
-from ssa_client._request import BACKENDS
 from ssa_proto import experiments_pb2 as wire
 
 BACKEND_NAMES: dict[int, str] = {number: name for name, number in BACKENDS.items() if number}

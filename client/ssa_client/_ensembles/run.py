@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssa_client._connection import Connection
+from ssa_client._connection.channel import Connection
+from ssa_client._ensembles.request import Array, scenario_count
 from ssa_client._errors import DaemonError, LimitError
-from ssa_client._request import Array, scenario_count
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from ssa_client._errors import RequestError
-from ssa_client._model_files import EXAMPLE_END_TIMES, read_model_file
+from ssa_client._models.files import EXAMPLE_END_TIMES, EXAMPLES, read_model_file
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -13,7 +13,6 @@ else:
     import tomli as tomllib
 
 EXAMPLE_SPECS = ("ccasr", "ccasr-bistable", "lotka-volterra")
-_EXAMPLES = Path(__file__).with_name("examples")
 _MAX_BYTES = 1 << 20  # a guard on this process's memory; the daemon states its own limit
 
 
@@ -26,7 +25,7 @@ def read_spec_files(source: str | os.PathLike[str] | bytes) -> tuple[str, bytes]
     path = Path(source)
     try:
         if source in EXAMPLE_SPECS and not path.is_file():
-            path = _EXAMPLES / f"{source}.toml"
+            path = EXAMPLES / f"{source}.toml"
         path = path.expanduser()
         with path.open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
@@ -57,5 +56,5 @@ def _read(content: bytes, label: str, folder: Path) -> tuple[str, bytes]:
     # A spec that was written on Windows works elsewhere too.
     path = folder / os.path.expanduser(model.replace("\\", "/"))  # noqa: PTH111 (Path's raises)
     if model in EXAMPLE_END_TIMES and not path.is_file():
-        path = _EXAMPLES / f"{model}.ant"
+        path = EXAMPLES / f"{model}.ant"
     return text, read_model_file(path).content

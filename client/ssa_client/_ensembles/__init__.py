@@ -1,0 +1,1 @@
+"""An ensemble, from its arguments to its result."""

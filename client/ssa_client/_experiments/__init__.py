@@ -1,0 +1,1 @@
+"""Closed-loop experiments: their steps, decisions and logs."""
