@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ssa_daemon.errors import StartError
-from ssa_daemon.settings import load_settings
+from ssa_daemon.settings import Settings, load_settings
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -66,23 +66,15 @@ def serve(
     if version:
         print("ssa-daemon", metadata.version("ssa-service"))
         raise typer.Exit
-    flags = {
-        "listen": listen or None,
-        "metrics": metrics,
-        "state_dir": state_dir,
-        "backend": backend,
-        "cpu_threads": cpu_threads,
-        "power_budget": power_budget,
-        "idle_exit": idle_exit,
-    }
-    flags = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
+    flags = {name: value for name, value in given.items() if name in Settings.model_fields}
     if context.invoked_subcommand:
         context.obj = config, flags
         return
     load = partial(load_settings, config, flags)
     settings = load()
     if check:
-        from ssa_daemon import preflight
+        from ssa_daemon.lifecycle import preflight
 
         preflight.check(settings)
     else:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
 from ssa_daemon.allocator import returning_freed_memory
-from ssa_daemon.experiments.registry import Experiments
 from ssa_daemon.memory import Memory
 from ssa_daemon.models.disk_cache import DiskCache
 from ssa_daemon.models.registry import Registry
@@ -34,9 +33,7 @@ class Core:
         self.streams = Streams(store)
         disk_cache = DiskCache(settings.cache_root, settings.max_cache_bytes)
         self.processors = open_processors(settings, disk_cache.directory)
-        if any(
-            each.is_gpu and each.backend.device.is_integrated for each in self.processors.values()
-        ):
+        if any(each.is_integrated_gpu for each in self.processors.values()):
             memory.share_with_gpu()
         self.scheduler = Scheduler(
             self.processors.values(),
@@ -46,11 +43,13 @@ class Core:
         )
         self.models = Registry(settings, store, disk_cache, self.processors, self.scheduler)
         self.activity = Activity()
-        self.experiments = Experiments(self)
+        self.on_stop: list[Callable[[], None]] = []
+        """For the parts above, which may need the scheduler until they have stopped."""
 
     def stop_work(self) -> None:
         """Fails whatever is compiling, waiting or running, and accepts no more."""
-        self.experiments.close()  # first, since its snapshots need the scheduler
+        for stop in self.on_stop:
+            stop()
         self.models.close()
         self.scheduler.close()
 

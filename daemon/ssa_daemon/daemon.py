@@ -13,16 +13,17 @@ from contextlib import ExitStack, closing
 from ssa_daemon import metrics
 from ssa_daemon.core import VERSION, Core, open_core
 from ssa_daemon.errors import StartError
+from ssa_daemon.experiments.registry import Experiments
+from ssa_daemon.lifecycle.late_backends import LateBackend, restart
+from ssa_daemon.lifecycle.notify import Notifier
+from ssa_daemon.lifecycle.preflight import check
+from ssa_daemon.lifecycle.reloading import reload
+from ssa_daemon.lifecycle.signals import Signals
+from ssa_daemon.lifecycle.watchdog import watching
 from ssa_daemon.logs import configure_logging, log
-from ssa_daemon.preflight import check
-from ssa_daemon.reloading import reload
 from ssa_daemon.service.ensembles.warming import warm
 from ssa_daemon.service.server import serving
 from ssa_daemon.settings import Settings
-from ssa_daemon.supervision.late_backends import LateBackend, restart
-from ssa_daemon.supervision.notify import Notifier
-from ssa_daemon.supervision.signals import Signals
-from ssa_daemon.supervision.watchdog import watching
 from ssa_kernels import NUMERICS_VERSION
 
 _SIGNAL_SECONDS = 0.1
@@ -42,6 +43,7 @@ def run(settings: Settings, load_settings: Callable[[], Settings]) -> None:
 
     with ExitStack() as stack:
         core = stack.enter_context(open_core(settings))
+        experiments = Experiments(core)
         signals.claim()
         stack.enter_context(watching(core, notifier))
         stack.callback(core.stop_work)  # still watched, since it waits for the workers
@@ -49,7 +51,7 @@ def run(settings: Settings, load_settings: Callable[[], Settings]) -> None:
         if not _preload(core, notifier, signals):
             return
         gc.freeze()  # a full collection would otherwise walk every imported module mid-call
-        addresses = stack.enter_context(serving(core, access))
+        addresses = stack.enter_context(serving(core, experiments, access))
         if access.unprotected:
             log.warning("anyone on the network may call", listen=access.unprotected)
         log.info(

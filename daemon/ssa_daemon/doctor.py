@@ -16,8 +16,8 @@ import grpc
 
 from ssa_daemon.core import VERSION
 from ssa_daemon.errors import SettingsError
+from ssa_daemon.lifecycle.preflight import check
 from ssa_daemon.power import Finding, Power
-from ssa_daemon.preflight import check
 from ssa_daemon.processors import expected_backends
 from ssa_daemon.service.enums import BACKENDS
 from ssa_daemon.settings import Settings

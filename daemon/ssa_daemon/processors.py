@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -30,6 +30,10 @@ class Processor:
     lone_slice_seconds: float | None = None
     """A longer slice, for a job that is alone there. Another's arrival interrupts it."""
 
+    @property
+    def is_integrated_gpu(self) -> bool:
+        return self.is_gpu and self.backend.device.is_integrated
+
 
 def expected_backends(settings: Settings) -> list[str]:
     """Those whose absence is a fault. Whoever installs CuPy means to use a GPU."""
@@ -39,21 +43,9 @@ def expected_backends(settings: Settings) -> list[str]:
 
 
 def open_processors(settings: Settings, cache_dir: Path) -> dict[str, Processor]:
-    def open_cpu() -> Processor:
-        return Processor("cpu", CpuBackend(cache_dir), settings.cpu_threads, 0.002, is_gpu=False)
-
-    def open_cuda() -> Processor:
-        backend = CudaBackend(cache_dir, settings.results_memory)
-        return Processor(
-            "cuda", backend, 1, 0.003, is_gpu=True, lone_slice_seconds=LONE_GPU_SLICE_SECONDS
-        )
-
+    names = [name for name in ("cpu", "cuda") if settings.backend in ("auto", name)]
     with ThreadPoolExecutor() as pool:
-        attempts = {
-            name: pool.submit(_prepared, opener)
-            for name, opener in (("cpu", open_cpu), ("cuda", open_cuda))
-            if settings.backend in ("auto", name)
-        }
+        attempts = {name: pool.submit(_open, name, settings, cache_dir) for name in names}
     processors, failures = {}, {}
     for name, attempt in attempts.items():
         try:
@@ -85,7 +77,15 @@ def named_processor(processors: Mapping[str, Processor], name: str) -> Processor
     return processors[name]
 
 
-def _prepared(opener: Callable[[], Processor]) -> Processor:
-    processor = opener()
+def _open(name: str, settings: Settings, cache_dir: Path) -> Processor:
+    if name == "cpu":
+        processor = Processor(
+            name, CpuBackend(cache_dir), settings.cpu_threads, 0.002, is_gpu=False
+        )
+    else:
+        backend = CudaBackend(cache_dir, settings.results_memory)
+        processor = Processor(
+            name, backend, 1, 0.003, is_gpu=True, lone_slice_seconds=LONE_GPU_SLICE_SECONDS
+        )
     processor.backend.toolchain.prepare()
     return processor

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import difflib
+import math
 import os
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,8 +18,6 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from ssa_daemon.cgroups import available_bytes
 from ssa_daemon.errors import SettingsError
-from ssa_daemon.experiments.settings import ExperimentSettings
-from ssa_daemon.power.settings import PowerSettings
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -71,6 +71,19 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def _amount_in(unit: str) -> BeforeValidator:
+    def read(given: object) -> str | float:
+        text = str(given).strip().lower()
+        if text in ("auto", "off"):
+            return text
+        with suppress(ValueError):
+            if 0 < (amount := float(text.removesuffix(unit.lower()))) < math.inf:
+                return amount
+        raise ValueError(f"write a positive number of {unit}, auto or off")
+
+    return BeforeValidator(read)
+
+
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
 OneOrMany = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
@@ -78,10 +91,23 @@ Addresses = Annotated[list[Annotated[str, AfterValidator(_listen_address)]], One
 Choice = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 
 
-class Settings(BaseSettings, PowerSettings, ExperimentSettings):
-    """Every setting. docs/deployment.md describes them."""
+class Settings(BaseSettings):
+    """Every setting. docs/deployment.md, docs/control.md and docs/power.md describe them."""
 
     model_config = SettingsConfigDict(env_prefix=ENVIRONMENT_PREFIX, env_ignore_empty=True)
+
+    max_stored_experiments: PositiveInt = 1000
+    max_open_experiments: int = Field(default=64, ge=1, le=256)
+    max_experiment_bytes: PositiveInt | None = None
+    max_experiment_cells: PositiveInt = 20_000
+    experiment_idle_seconds: Seconds = 3600
+    experiment_snapshot_steps: PositiveInt = 16
+
+    power_budget: Annotated[float | Literal["auto", "off"], _amount_in("W")] = "auto"
+    gpu_clock_cap: Annotated[float | Literal["auto", "off"], _amount_in("MHz")] = "off"
+    hot_celsius: float = Field(default=85, ge=30, le=150)
+    energy_fit: Path | None = None
+    sensor_root: Path = Path("/")
 
     listen: Addresses = Field(default_factory=list)
     metrics: Annotated[str, AfterValidator(_metrics_address)] = "127.0.0.1:9755"

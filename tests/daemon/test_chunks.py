@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ssa_daemon.ensembles.chunks import Sizer, Tiler
-from ssa_daemon.ensembles.costs import Speed
+from ssa_daemon.models.costs import Speed
 
 
 @settings(derandomize=True, deadline=None)

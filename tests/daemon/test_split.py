@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from ssa_daemon.ensembles.costs import Costs
 from ssa_daemon.ensembles.job import EnsembleJob
 from ssa_daemon.ensembles.placement import place
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
 from ssa_daemon.memory import Memory
+from ssa_daemon.models.costs import Costs
 from ssa_daemon.power import Power
 from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import Priority

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ssa_daemon.ensembles.costs import Costs
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
+from ssa_daemon.models.costs import Costs
 from ssa_daemon.processors import Processor, named_processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.scheduler import Scheduler

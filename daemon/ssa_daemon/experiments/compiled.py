@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 from functools import partial
-from typing import TYPE_CHECKING
 
+from ssa_daemon.core import Core
 from ssa_daemon.errors import ConflictError
 from ssa_daemon.experiments.log import Definition
 from ssa_daemon.experiments.spec import differences, from_json, read_spec
@@ -14,9 +14,6 @@ from ssa_daemon.processors import Processor
 from ssa_kernels import Program
 from ssa_kernels.control import Controller, ControlSetup, Frame
 from ssa_kernels.control.engine import CONTROL_FUNCTIONS, RECOVERY_KERNEL, tasks_of
-
-if TYPE_CHECKING:
-    from ssa_daemon.core import Core
 
 _PERIODS_A_CORE = 200_000
 """The simulated periods that one core gets through in the time of a step's launches on a GPU."""

@@ -12,9 +12,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from ssa_daemon import logs
+from ssa_daemon.core import Core
 from ssa_daemon.errors import ConflictError, DaemonError
 from ssa_daemon.experiments import metrics
 from ssa_daemon.experiments.caller import Caller, count
@@ -36,9 +37,6 @@ from ssa_kernels import NUMERICS_VERSION, Schedule
 from ssa_kernels.control import Frame, StepResult
 from ssa_kernels.control import state as stored
 from ssa_kernels.errors import LimitError
-
-if TYPE_CHECKING:
-    from ssa_daemon.core import Core
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 
 from ssa_daemon.errors import BusyError
 from ssa_daemon.experiments import metrics
-from ssa_daemon.experiments.settings import ExperimentSettings
 from ssa_daemon.limits import check_limit
 from ssa_daemon.memory import Claim, Pool
+from ssa_daemon.settings import Settings
 
 _CLOSE_ONE = "close one with `ssa-client experiment close`, or raise the daemon's"
 _FEWER_BYTES = (
@@ -21,7 +21,7 @@ _FEWER_BYTES = (
 class Quota:
     """A newcomer is refused: evicting an experiment would make some running loop late."""
 
-    def __init__(self, settings: ExperimentSettings, pool: Pool, stored: int) -> None:
+    def __init__(self, settings: Settings, pool: Pool, stored: int) -> None:
         self._settings = settings
         self._pool = pool
         self._lock = threading.Lock()

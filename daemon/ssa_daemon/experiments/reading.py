@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
+from ssa_daemon.core import Core
 from ssa_daemon.experiments.caller import Caller, count
 from ssa_daemon.experiments.compiled import CompiledSpec
 from ssa_daemon.experiments.experiment import Experiment
@@ -14,9 +15,6 @@ from ssa_daemon.experiments.pace import Pace
 from ssa_daemon.experiments.snapshots import read_snapshot
 from ssa_kernels.control import CellInfo, FilterStatus
 from ssa_kernels.control import state as stored
-
-if TYPE_CHECKING:
-    from ssa_daemon.core import Core
 
 _PAGE_BYTES = 2 << 20
 _PAGE_STEPS = 1000

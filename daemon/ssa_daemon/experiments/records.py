@@ -11,6 +11,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -150,22 +151,6 @@ RESULT = Codec(
 )
 
 
-def encode_frame(frame: Frame) -> bytes:
-    return encode(FRAME, frame)
-
-
-def decode_frame(data: bytes) -> Frame:
-    return decode(FRAME, data)
-
-
-def encode_result(result: StepResult) -> bytes:
-    return encode(RESULT, result)
-
-
-def decode_result(data: bytes) -> StepResult:
-    return decode(RESULT, data)
-
-
 def encode(codec: Codec[T], record: T) -> bytes:
     parts: list[bytes] = []
     size = 0
@@ -190,3 +175,7 @@ def decode(codec: Codec[T], data: bytes) -> T:
         raise StorageError("a step in the experiment's log is damaged") from None
     end = content.index(b"\n")
     return codec.read(json.loads(content[:end]), memoryview(content)[end + 1 :])
+
+
+encode_frame, decode_frame = partial(encode, FRAME), partial(decode, FRAME)
+encode_result, decode_result = partial(encode, RESULT), partial(decode, RESULT)

@@ -12,9 +12,10 @@ from contextlib import closing, contextmanager, suppress
 from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ssa_daemon import logs
+from ssa_daemon.core import Core
 from ssa_daemon.errors import BusyError, NotFoundError, StoppingError, StorageError
 from ssa_daemon.experiments.experiment import Experiment
 from ssa_daemon.experiments.limits import (
@@ -28,9 +29,6 @@ from ssa_daemon.experiments.live import LiveExperiment
 from ssa_daemon.experiments.log import SCRATCH_SUFFIX, Definition, Log, Tail
 from ssa_daemon.experiments.pace import Pace
 from ssa_daemon.experiments.quota import Quota
-
-if TYPE_CHECKING:
-    from ssa_daemon.core import Core
 
 _REPLY_SECONDS = 0.05
 """A snapshot waits this long, so that the reply before it has the machine to itself."""
@@ -73,6 +71,7 @@ class Experiments:
         self._chores = threading.Event()
         self._keeper = threading.Thread(target=self._keep, name="experiments", daemon=True)
         self._keeper.start()
+        core.on_stop.append(self.close)
 
     @contextmanager
     def using(self, name: str, use: Use) -> Iterator[Experiment]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Generator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ssa_daemon.core import Core
 from ssa_daemon.errors import BusyError, NotFoundError
 from ssa_daemon.experiments.caller import Caller
 from ssa_daemon.experiments.experiment import Experiment
@@ -18,10 +19,6 @@ from ssa_daemon.experiments.pace import Pace
 from ssa_daemon.processors import named_processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_kernels.control import StepResult
-
-if TYPE_CHECKING:
-    from ssa_daemon.core import Core
-
 
 _RECALLED = "an open experiment needed the replay's memory; try again later"
 _EARLIER_RELEASE = (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import astuple, dataclass
+from typing import Any
 
 from ssa_daemon import metrics
 from ssa_daemon.errors import NotFoundError
@@ -28,7 +29,8 @@ class Catalog:
         self._store = store
         self._max_models = max_models
         self._max_bytes = max_bytes
-        self._set_count(len(self.records()))
+        self.count = len(self.records())
+        metrics.STORED_MODELS.set_function(lambda: self.count)
 
     def records(self) -> list[ModelRecord]:
         """The most recently used first."""
@@ -37,20 +39,11 @@ class Catalog:
             return [ModelRecord(*row) for row in rows]
 
     def size(self, model_id: str) -> int:
-        with self._store.transaction() as database:
-            query = "SELECT length(content) FROM model_files WHERE id = ?"
-            row = database.execute(query, (model_id,)).fetchone()
-        if row is None:
-            raise _not_found(model_id)
-        return int(row[0])
+        return int(self._row("length(content)", model_id)[0])
 
     def read(self, model_id: str) -> tuple[ModelRecord, bytes]:
-        with self._store.transaction() as database:
-            query = f"SELECT {_COLUMNS}, content FROM models JOIN model_files USING (id) WHERE id=?"
-            row = database.execute(query, (model_id,)).fetchone()
-        if row is None:
-            raise _not_found(model_id)
-        return ModelRecord(*row[:-1]), row[-1]
+        *record, content = self._row(f"{_COLUMNS}, content", model_id)
+        return ModelRecord(*record), content
 
     def save(self, record: ModelRecord, content: bytes, in_use: Collection[str]) -> None:
         """Adds or updates a model, then forgets the least recently used that no longer fit."""
@@ -72,7 +65,7 @@ class Catalog:
                 if (count > self._max_models or total > self._max_bytes) and model_id not in in_use:
                     database.execute("DELETE FROM models WHERE id = ?", (model_id,))
                     count, total = count - 1, total - size
-        self._set_count(count)
+        self.count = count
 
     def mark_used(self, model_id: str) -> None:
         with self._store.transaction() as database:
@@ -82,11 +75,14 @@ class Catalog:
         with self._store.transaction() as database:
             if not database.execute("DELETE FROM models WHERE id = ?", (model_id,)).rowcount:
                 raise _not_found(model_id)
-        self._set_count(self.count - 1)
+        self.count -= 1
 
-    def _set_count(self, count: int) -> None:
-        self.count = count
-        metrics.STORED_MODELS.set(count)
+    def _row(self, columns: str, model_id: str) -> Any:
+        with self._store.transaction() as database:
+            query = f"SELECT {columns} FROM models JOIN model_files USING (id) WHERE id = ?"
+            if row := database.execute(query, (model_id,)).fetchone():
+                return row
+        raise _not_found(model_id)
 
 
 def _not_found(model_id: str) -> NotFoundError:

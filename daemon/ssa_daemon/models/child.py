@@ -6,6 +6,7 @@ bytes and status 0, or with an error's class name, a newline, its message and st
 
 from __future__ import annotations
 
+import hashlib
 import math
 import os
 import pickle
@@ -38,10 +39,22 @@ class Target(NamedTuple):
 ENSEMBLES = Target((ENSEMBLE_TASK,))
 
 
-@dataclass(frozen=True)
-class Order:
+class ModelFile(NamedTuple):
     content: bytes
     molecules_per_unit: float | None
+    id: str
+
+    @classmethod
+    def of(cls, content: bytes, molecules_per_unit: float | None) -> ModelFile:
+        scale = "" if molecules_per_unit is None else float(molecules_per_unit).hex()
+        digest = hashlib.sha256(f"{scale}\n".encode())
+        digest.update(content)
+        return cls(content, molecules_per_unit, digest.hexdigest()[:32])
+
+
+@dataclass(frozen=True)
+class Order:
+    file: ModelFile
     target: Target
     toolchains: tuple[Toolchain, ...]
     max_seconds: float
@@ -92,7 +105,7 @@ def _compile(order: Order) -> bytes:
 
     if order.native_id != NATIVE_ID:
         raise ToolchainError("the daemon's software has changed on disk; restart the daemon")
-    program = lower(read_model(order.content, order.molecules_per_unit))
+    program = lower(read_model(order.file.content, order.file.molecules_per_unit))
     with ThreadPoolExecutor(2 * len(order.toolchains)) as pool:
         builds = []
         for toolchain in order.toolchains:

@@ -19,7 +19,7 @@ from ssa_daemon.models import child
 from ssa_daemon.models.load_queue import Load, LoadQueue
 from ssa_daemon.settings import Settings
 from ssa_kernels import Toolchain, errors
-from ssa_kernels.runtime.slicing import Pause, no_pause
+from ssa_kernels.runtime.slicing import Pause
 
 _STDERR_TAIL_BYTES = 2000
 _WATCH_SECONDS = 0.025
@@ -37,17 +37,9 @@ class Compiler:
         self._children: set[subprocess.Popen[bytes]] = set()
         self._is_closed = False
 
-    def compile(
-        self,
-        content: bytes,
-        molecules_per_unit: float | None,
-        target: child.Target,
-        check: Pause = no_pause,
-    ) -> bytes:
+    def compile(self, file: child.ModelFile, target: child.Target, check: Pause) -> bytes:
         """Builds the model's kernels into the disk cache, and returns its program's bytes."""
-        order = child.Order(
-            content, molecules_per_unit, target, self.toolchains, self._max_seconds, self._max_bytes
-        )
+        order = child.Order(file, target, self.toolchains, self._max_seconds, self._max_bytes)
         is_for_experiment = target != child.ENSEMBLES
         with (
             self._loads.place(check, is_for_experiment=is_for_experiment) as load,

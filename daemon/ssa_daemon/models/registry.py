@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import threading
 import time
@@ -14,13 +13,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ssa_daemon import metrics
-from ssa_daemon.ensembles.costs import Costs
 from ssa_daemon.errors import BusyError, CancelledError, NotFoundError, StorageError
 from ssa_daemon.limits import MAX_MODEL_BYTES, MAX_NAME_CHARACTERS, MAX_WAITING_LOADS, check_limit
 from ssa_daemon.memory import Pool
 from ssa_daemon.models.catalog import Catalog, ModelRecord
-from ssa_daemon.models.child import ENSEMBLES, Target
+from ssa_daemon.models.child import ENSEMBLES, ModelFile, Target
 from ssa_daemon.models.compiler import Compiler
+from ssa_daemon.models.costs import Costs
 from ssa_daemon.models.disk_cache import DiskCache
 from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.scheduler import Scheduler
@@ -96,13 +95,11 @@ class Registry:
             raise RequestError(
                 f"molecules_per_unit must be positive and finite, not {molecules_per_unit}"
             )
-        model_id = _content_id(content, molecules_per_unit)
-        model, compiled = self._find_resident(model_id), False
+        file = ModelFile.of(content, molecules_per_unit)
+        model, compiled = self._find_resident(file.id), False
         if model is None:
             with self._waiting():
-                model, compiled = self._make_resident(
-                    model_id, content, name, molecules_per_unit, check
-                )
+                model, compiled = self._make_resident(file, name, check)
         if name and name != model.record.name:
             self._keep(model, replace(model.record, name=name), content)
         return model, compiled
@@ -115,18 +112,19 @@ class Registry:
             if (size := self._catalog.size(model_id)) >= _LARGE_FILE_BYTES:
                 claim.resize(size)
             record, content = self._catalog.read(model_id)
-            if _content_id(content, record.molecules_per_unit) != model_id:
+            file = ModelFile.of(content, record.molecules_per_unit)
+            if file.id != model_id:
                 self.unload(model_id)
                 raise NotFoundError(f"the model {model_id} is damaged in the store; load it again")
             # Not cancelled with its caller, or calls with short deadlines would never get it back.
-            scale = record.molecules_per_unit
-            return self._make_resident(model_id, content, record.name, scale, no_pause)[0]
+            return self._make_resident(file, record.name, no_pause)[0]
 
     def program(self, content: bytes, molecules_per_unit: float | None, target: Target) -> Program:
         """Builds a model for a caller that keeps the file itself. It is not stored or listed."""
         check_limit("bytes in the model's file", len(content), MAX_MODEL_BYTES)
-        model_id = _content_id(content, molecules_per_unit)
-        program, compiled = self._program(model_id, content, molecules_per_unit, target, no_pause)
+        program, compiled = self._program(
+            ModelFile.of(content, molecules_per_unit), target, no_pause
+        )
         if compiled:
             self._disk_cache.prune()
         return program
@@ -163,21 +161,14 @@ class Registry:
         finally:
             self._waiting_places.release()
 
-    def _make_resident(
-        self,
-        model_id: str,
-        content: bytes,
-        name: str,
-        molecules_per_unit: float | None,
-        check: Pause,
-    ) -> tuple[Model, bool]:
+    def _make_resident(self, file: ModelFile, name: str, check: Pause) -> tuple[Model, bool]:
         """The first caller does the work; those who come meanwhile share its outcome."""
         mine: Future[Model] = Future()
         while True:
             with self._lock:
-                if model := self._resident.get(model_id):
+                if model := self._resident.get(file.id):
                     return model, False
-                first = self._loading.setdefault(model_id, mine)
+                first = self._loading.setdefault(file.id, mine)
             if first is mine:
                 break
             while not wait([first], _CHECK_SECONDS).done:
@@ -185,8 +176,8 @@ class Registry:
             with suppress(CancelledError):  # the first caller has gone, so another takes over
                 return first.result(), False
         try:
-            model, compiled = self._build(model_id, content, name, molecules_per_unit, check)
-            self._keep(model, model.record, content)
+            model, compiled = self._build(file, name, check)
+            self._keep(model, model.record, file.content)
             mine.set_result(model)
             return model, compiled
         except BaseException as error:
@@ -194,18 +185,11 @@ class Registry:
             raise
         finally:
             with self._lock:
-                del self._loading[model_id]
+                del self._loading[file.id]
 
-    def _build(
-        self,
-        model_id: str,
-        content: bytes,
-        name: str,
-        molecules_per_unit: float | None,
-        check: Pause,
-    ) -> tuple[Model, bool]:
+    def _build(self, file: ModelFile, name: str, check: Pause) -> tuple[Model, bool]:
         start = time.monotonic()
-        program, compiled = self._program(model_id, content, molecules_per_unit, ENSEMBLES, check)
+        program, compiled = self._program(file, ENSEMBLES, check)
         advice = "raise the daemon's max_resident_model_bytes"
         check_limit("bytes in the compiled model", program.size, self._pool.largest, advice)
         kernels = {key: self._load_kernel(each, program) for key, each in self._processors.items()}
@@ -214,33 +198,26 @@ class Registry:
         source = "compiler" if compiled else "disk"
         metrics.LOAD_SECONDS.labels(source).observe(time.monotonic() - start)
         record = ModelRecord(
-            id=model_id,
+            id=file.id,
             name=name or program.name[:MAX_NAME_CHARACTERS],
             method=program.method,
             species_count=sum(each.kind is Kind.SPECIES for each in program.variables),
             channel_count=program.channel_count,
-            molecules_per_unit=molecules_per_unit,
+            molecules_per_unit=file.molecules_per_unit,
         )
         costs = Costs(
             program, [(self._processors[key], each.width) for key, each in kernels.items()]
         )
         return Model(record, program, kernels, costs), compiled
 
-    def _program(
-        self,
-        model_id: str,
-        content: bytes,
-        molecules_per_unit: float | None,
-        target: Target,
-        check: Pause,
-    ) -> tuple[Program, bool]:
+    def _program(self, file: ModelFile, target: Target, check: Pause) -> tuple[Program, bool]:
         """Also returns whether it had to be compiled."""
         with self._decoding:
-            program, toolchains = self._disk_cache.read(model_id), self._compiler.toolchains
+            program, toolchains = self._disk_cache.read(file.id), self._compiler.toolchains
         if program and all(each.is_built(program, t) for each in toolchains for t in target.tasks):
             return program, False
-        data = self._compiler.compile(content, molecules_per_unit, target, check)
-        self._disk_cache.write(model_id, data)
+        data = self._compiler.compile(file, target, check)
+        self._disk_cache.write(file.id, data)
         with self._decoding:
             return Program.from_bytes(data), True
 
@@ -270,10 +247,3 @@ class Registry:
                     del self._resident[each.record.id]
                 self._resident[record.id] = model
             self._claim.correct(size)
-
-
-def _content_id(content: bytes, molecules_per_unit: float | None) -> str:
-    scale = "" if molecules_per_unit is None else float(molecules_per_unit).hex()
-    digest = hashlib.sha256(f"{scale}\n".encode())
-    digest.update(content)
-    return digest.hexdigest()[:32]

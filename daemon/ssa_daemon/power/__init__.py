@@ -6,12 +6,11 @@ The sensors also work without a daemon:
     sensors.read_power(), sensors.read_status()
 """
 
-from ssa_daemon.power.discovery import open_sensors
 from ssa_daemon.power.energy_fit import EnergyFit, FitStep
 from ssa_daemon.power.findings import Finding
 from ssa_daemon.power.gpu_clock import GpuClock
 from ssa_daemon.power.jetson import Jetson
-from ssa_daemon.power.power import Power
+from ssa_daemon.power.power import Power, open_sensors
 from ssa_daemon.power.sensors import Reading, Sensors, Status
 
 __all__ = [

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ssa_daemon.power.energy_fit import EnergyFit
+from ssa_daemon.power.governor import Governor
+from ssa_daemon.power.gpu_clock import GpuClock
 from ssa_daemon.power.jetson import Jetson
 from ssa_daemon.power.sensors import Reading, Sensors, Status
+from ssa_daemon.settings import Settings
 from ssa_kernels import NUMERICS_VERSION
-
-if TYPE_CHECKING:
-    from ssa_daemon.power.power import Power
 
 _BLIND = "batch work runs at most a quarter of the time"
 
@@ -24,15 +24,25 @@ class Finding(NamedTuple):
     advice: str = ""
 
 
-def diagnose(power: Power) -> Iterator[Finding]:
+class Setup(NamedTuple):
+    """What `Power` works with, from one reload to the next."""
+
+    settings: Settings
+    sensors: Sensors | None
+    governor: Governor
+    gpu_clock: GpuClock | None
+    fit_problem: Finding | None
+
+
+def diagnose(setup: Setup) -> Iterator[Finding]:
     """Reads the sensors once, and changes nothing."""
-    sensors, budget = power.sensors, power.governor.budget
+    sensors, budget = setup.sensors, setup.governor.budget
     reading = sensors.read_power() if sensors else None
     status = sensors.read_status() if sensors else Status()
     if isinstance(sensors, Jetson):
         release, mode = sensors.release or "unknown", status.mode or "unknown"
         yield Finding(True, f"{sensors.name}, L4T {release}, nvpmodel mode {mode}")
-    yield _sensor_finding(power, reading)
+    yield _sensor_finding(setup, reading)
     if budget is None:
         yield Finding(None, "there is no power budget", "set power_budget to hold one")
     elif reading and reading.watts > budget:
@@ -41,18 +51,18 @@ def diagnose(power: Power) -> Iterator[Finding]:
     else:
         yield Finding(True, f"the power budget is {budget:g} W")
     if status.hottest is not None:
-        is_cool = status.hottest <= power.settings.hot_celsius
+        is_cool = status.hottest <= setup.settings.hot_celsius
         advice = "" if is_cool else "work is slowed; check the fan and the airflow"
         yield Finding(is_cool, f"the hottest sensor is at {status.hottest:.0f} °C", advice)
     if count := sum(status.overcurrents.values()):
         text = f"{count:,} over-current events since the boot"
         yield Finding(None, text, "check the power supply, or choose a lower nvpmodel mode")
-    yield from _unused_settings(power).values()
+    yield from _unused_settings(setup).values()
 
 
-def current_problems(power: Power, now: float) -> dict[str, Finding]:
+def current_problems(setup: Setup, now: float) -> dict[str, Finding]:
     """By a short name."""
-    governor, problems = power.governor, _unused_settings(power)
+    governor, problems = setup.governor, _unused_settings(setup)
     budget, draw = governor.budget, governor.draw
     if governor.is_blind(now):
         text = f"no power sensor answers, so {_BLIND}"
@@ -64,7 +74,7 @@ def current_problems(power: Power, now: float) -> dict[str, Finding]:
         text = f"other processes bring the power to {draw.background:.1f} W, above {budget:g} W"
         problems["other_processes"] = Finding(False, text, "stop them, or raise power_budget")
     if governor.hot_duty < 1:
-        text = f"it is hotter than {power.settings.hot_celsius:g} °C, so work is slowed"
+        text = f"it is hotter than {setup.settings.hot_celsius:g} °C, so work is slowed"
         problems["hot"] = Finding(False, text, "check the fan and the airflow")
     return problems
 
@@ -84,8 +94,8 @@ def fit_problem(fit: EnergyFit, sensors: Sensors | None) -> Finding | None:
     return Finding(False, f"energy_fit is not used, since it was measured {why}", advice)
 
 
-def _sensor_finding(power: Power, reading: Reading | None) -> Finding:
-    sensors, has_budget = power.sensors, power.governor.budget is not None
+def _sensor_finding(setup: Setup, reading: Reading | None) -> Finding:
+    sensors, has_budget = setup.sensors, setup.governor.budget is not None
     if sensors and reading:
         rails = ", ".join(f"{name} {watts:.1f} W" for name, watts in reading.rails.items())
         return Finding(True, f"{sensors.name} draws {reading.watts:.1f} W ({rails})")
@@ -105,14 +115,14 @@ def _sensor_finding(power: Power, reading: Reading | None) -> Finding:
     return Finding(None, f"{text}, so power and energy are not reported")
 
 
-def _unused_settings(power: Power) -> dict[str, Finding]:
-    problems, clock = {}, power.gpu_clock
-    if power.settings.gpu_clock_cap != "off" and not (clock and clock.is_writable()):
+def _unused_settings(setup: Setup) -> dict[str, Finding]:
+    problems, clock = {}, setup.gpu_clock
+    if setup.settings.gpu_clock_cap != "off" and not (clock and clock.is_writable()):
         problems["clock_cap"] = Finding(
             False,
             "the GPU's clock cannot be capped",
             "gpu_clock_cap needs a Jetson, and write access to the GPU's max_freq and min_freq",
         )
-    if power.fit_problem:
-        problems["energy_fit"] = power.fit_problem
+    if setup.fit_problem:
+        problems["energy_fit"] = setup.fit_problem
     return problems

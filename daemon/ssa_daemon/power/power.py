@@ -5,28 +5,27 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Any, Protocol
 
 from prometheus_client import REGISTRY
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
 
 from ssa_daemon import metrics
 from ssa_daemon.logs import log
 from ssa_daemon.power import findings
-from ssa_daemon.power.collector import PowerCollector
-from ssa_daemon.power.discovery import open_sensors
+from ssa_daemon.power.collector import families
 from ssa_daemon.power.draw import Draw
 from ssa_daemon.power.energy_fit import EnergyFit
-from ssa_daemon.power.findings import Finding
+from ssa_daemon.power.findings import Finding, Setup
 from ssa_daemon.power.governor import Governor
 from ssa_daemon.power.gpu_clock import ClockSteering, GpuClock
-from ssa_daemon.power.jetson import Jetson
-from ssa_daemon.power.sensors import STALE_SECONDS, Reading, Status
-
-if TYPE_CHECKING:
-    from ssa_daemon.scheduling.job import Job
-    from ssa_daemon.settings import Settings
+from ssa_daemon.power.jetson import Jetson, is_jetson
+from ssa_daemon.power.sensors import STALE_SECONDS, Reading, Sensors, Status
+from ssa_daemon.settings import Settings
 
 _JETSON_BUDGET_WATTS = 15.0
 _POWER_SECONDS = 0.1
@@ -38,7 +37,27 @@ _WARNING_SECONDS = 3.0
 """How long a problem lasts before it is reported. The daemon's own start looks like some."""
 
 
-class Power:
+def open_sensors(root: Path = Path("/"), *, use_nvml: bool = True) -> Sensors | None:
+    """A Jetson's, from the sys, etc and var under `root`; else a GPU's; else None."""
+    if is_jetson(root):
+        return Jetson(root)
+    if not use_nvml:
+        return None
+    from ssa_daemon.power.nvml import open_gpu
+
+    return open_gpu()
+
+
+class Metered(Protocol):
+    """The scheduler's `Job`, as far as its energy goes."""
+
+    @property
+    def durations(self) -> tuple[float, float]: ...
+    def busy_seconds(self) -> list[tuple[Any, float]]: ...
+    def work_done(self, processor: Any) -> tuple[float, float] | None: ...
+
+
+class Power(Collector):
     """Until `start`, it has only looked at the machine."""
 
     def __init__(self, settings: Settings) -> None:
@@ -60,7 +79,6 @@ class Power:
         self._reading: tuple[float, Reading | None] = (now, None)
         self._status = (now, Status())
         self._fixed_at = -math.inf
-        self._collector = PowerCollector(self)
         self._closing = threading.Event()
         self._threads: list[threading.Thread] = []
         self.reload(settings)
@@ -70,6 +88,7 @@ class Power:
         fit = EnergyFit.load(settings.energy_fit) if settings.energy_fit else None
         self.fit_problem = findings.fit_problem(fit, self.sensors) if fit else None
         self.fit = None if self.fit_problem else fit
+        self._setup = Setup(settings, self.sensors, self.governor, self.gpu_clock, self.fit_problem)
         self.settings = settings
         budget = settings.power_budget
         if budget == "auto" and isinstance(self.sensors, Jetson):
@@ -79,7 +98,7 @@ class Power:
     def start(self) -> None:
         """The caller must hold the state directory."""
         self._restore_clock()
-        REGISTRY.register(self._collector)
+        REGISTRY.register(self)
         # Apart, so that a thermal zone that hangs cannot blind the governor.
         for sample in [self._sample_status] + [self._sample_power] * bool(self.sensors):
             thread = threading.Thread(target=self._repeat, args=[sample], name="power", daemon=True)
@@ -91,7 +110,7 @@ class Power:
             self._closing.set()
             for thread in self._threads:
                 thread.join(_STATUS_SECONDS)
-            REGISTRY.unregister(self._collector)
+            REGISTRY.unregister(self)
             self._restore_clock()
 
     @property
@@ -105,7 +124,10 @@ class Power:
         return status if time.monotonic() - read_at < _STALE_STATUS_SECONDS else Status()
 
     def diagnose(self) -> list[Finding]:
-        return list(findings.diagnose(self))
+        return list(findings.diagnose(self._setup))
+
+    def collect(self) -> Iterator[Metric]:
+        return (each for each in families(self._setup, self.reading, self.status) if each.samples)
 
     def effort(self) -> float:
         """The share of its search that a control step may do now, above 0 and at most 1."""
@@ -123,7 +145,7 @@ class Power:
         reason = "heat" if governor.hot_duty < 1 else "no_sensor" if is_blind else "budget"
         metrics.THROTTLED_SECONDS.labels(backend, reason).inc(seconds)
 
-    def estimate_joules(self, job: Job) -> float | None:
+    def estimate_joules(self, job: Metered) -> float | None:
         """What its work took, and the idle power from its first slice to its end.
 
         It is None unless the saved fit or the sensor has measured every backend that it used.
@@ -186,7 +208,7 @@ class Power:
         now = time.monotonic()
         self._status = (now, status)
         self.governor.set_overheat((status.hottest or 0) - self.settings.hot_celsius)
-        self._report(findings.current_problems(self, now), now)
+        self._report(findings.current_problems(self._setup, now), now)
         return _STATUS_SECONDS
 
     def _report(self, problems: dict[str, Finding], now: float) -> None:

@@ -47,15 +47,12 @@ class Job(ABC):
         *,
         arrived_at: float,
         stop_at: float = math.inf,
-        memory_bytes: int = 0,
     ) -> None:
         self.priority = priority
         self.processors = processors
         self.arrived_at = arrived_at
         self.stop_at = stop_at
         """No slice starts after this."""
-        self.memory_bytes = memory_bytes
-        """Claimed from its priority's pool while it is in the queue."""
         self.started_at: float | None = None
         self.ended_at: float | None = None
         self.error: BaseException | None = None

@@ -59,8 +59,7 @@ class Lane:
         """The length of the running slice, if it is a long one. Such a processor has one worker."""
         self._held_until = 0.0
         self._is_closing = False
-        is_trimmed = processor.is_gpu and processor.backend.device.is_integrated
-        self._trim_seconds = _TRIM_SECONDS if is_trimmed else None
+        self._trim_seconds = _TRIM_SECONDS if processor.is_integrated_gpu else None
         self._busy_seconds = metrics.BUSY_SECONDS.labels(processor.name)
         self._threads = [
             threading.Thread(target=self._work, name=f"{processor.name}-{number}", daemon=True)

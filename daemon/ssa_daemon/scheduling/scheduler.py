@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ssa_daemon import metrics
 from ssa_daemon.errors import BusyError, StoppingError
-from ssa_daemon.memory import Claim, Memory, Pool
+from ssa_daemon.memory import Memory, Pool
 from ssa_daemon.power import Power
 from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import FunctionJob, Job, Priority
@@ -26,7 +26,7 @@ class Queue:
     def __init__(self, priority: Priority, max_jobs: int, pool: Pool) -> None:
         self.priority = priority
         self.max_jobs = max_jobs
-        self.jobs: dict[Job, Claim | None] = {}
+        self.jobs: set[Job] = set()
         self.pool = pool
         self._queue_seconds = metrics.QUEUE_SECONDS.labels(priority.value)
         self._compute_seconds = metrics.COMPUTE_SECONDS.labels(priority.value)
@@ -38,11 +38,10 @@ class Queue:
                 f"the {self.priority.value} queue is full, with {len(self.jobs)} jobs; "
                 "try again later"
             )
-        self.jobs[job] = self.pool.claim(job.memory_bytes) if job.memory_bytes else None
+        self.jobs.add(job)
 
     def remove(self, job: Job) -> None:
-        if claim := self.jobs.pop(job):
-            claim.release()
+        self.jobs.remove(job)
         queue_seconds, compute_seconds = job.durations
         self._queue_seconds.observe(queue_seconds)
         if job.started_at is not None:

@@ -12,14 +12,16 @@ from grpc_reflection.v1alpha import reflection
 
 from ssa_daemon.core import Core
 from ssa_daemon.experiments.limits import MAX_CALLS as MAX_EXPERIMENT_CALLS
+from ssa_daemon.experiments.registry import Experiments
 from ssa_daemon.limits import MAX_WAITING_LOADS
-from ssa_daemon.service.experiments.servicer import add_experiment_service
+from ssa_daemon.service.experiments.servicer import ExperimentService
 from ssa_daemon.service.simulation import SimulationService
 from ssa_daemon.service.transport.access import Access, TokenCheck
 from ssa_daemon.service.transport.admission import Admission
 from ssa_daemon.service.transport.attachments import Attachments
 from ssa_daemon.service.transport.listening import listen
 from ssa_proto import MAX_MESSAGE_BYTES, experiments_pb2, simulation_pb2, simulation_pb2_grpc
+from ssa_proto.experiments_pb2_grpc import add_ExperimentServiceServicer_to_server
 
 _SERVICES = [
     service.full_name
@@ -48,7 +50,7 @@ _OPTIONS = (
 
 
 @contextmanager
-def serving(core: Core, access: Access) -> Iterator[list[str]]:
+def serving(core: Core, experiments: Experiments, access: Access) -> Iterator[list[str]]:
     """Serves while the block runs, and gives the addresses."""
     attachments, admission = Attachments(core.activity), Admission(core)
     simulation, health_service = SimulationService(core, attachments), health.HealthServicer()
@@ -64,7 +66,7 @@ def serving(core: Core, access: Access) -> Iterator[list[str]]:
             checks = [TokenCheck(access.tokens, core.activity)] if is_tcp and access.tokens else []
             servers[is_tcp] = server = _make_server(core, [*checks, admission])
             simulation_pb2_grpc.add_SimulationServiceServicer_to_server(simulation, server)
-            add_experiment_service(server, core)
+            add_ExperimentServiceServicer_to_server(ExperimentService(core, experiments), server)
             health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
             reflection.enable_server_reflection(
                 [*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME], server

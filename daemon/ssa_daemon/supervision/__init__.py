@@ -1,1 +1,1 @@
-"""Running unattended: what systemd is told, when the process gives up, and who takes the blame."""
+"""What is noted of every call: whether any is open, and which were at a crash."""

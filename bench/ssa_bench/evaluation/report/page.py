@@ -10,7 +10,7 @@ from ssa_bench.bench import is_within
 from ssa_bench.evaluation.report import resources, speed
 from ssa_bench.evaluation.report.document import BACKENDS, Document
 from ssa_bench.evaluation.report.markup import element, paragraph, table, warning
-from ssa_daemon.power.settings import PowerSettings
+from ssa_daemon.settings import Settings
 
 _SECTIONS = {
     "sweep": ("Kang's sweep", speed.sweep),
@@ -65,7 +65,8 @@ def _introduction(document: Document) -> Iterator[str]:
     yield paragraph(
         "The sweep and the runs of CPU and GPU together go through a daemon without a power "
         "budget. It still slows its work above hot_celsius, which is "
-        f"{PowerSettings().hot_celsius:g} °C by default, so a hot device reads low there."
+        f"{Settings.model_fields['hot_celsius'].default:g} °C by default, so a hot device "
+        "reads low there."
     )
 
 

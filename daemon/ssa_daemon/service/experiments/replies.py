@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from google.protobuf.message import Message
+
 from ssa_daemon.experiments.compiled import CompiledSpec
 from ssa_daemon.experiments.log import Entry
 from ssa_daemon.service.enums import BACKENDS
@@ -34,24 +38,16 @@ def spec_message(compiled: CompiledSpec) -> pb.ExperimentSpec:
         parameters = [prior.first] if takes_one else [prior.first, prior.second]
         message.priors.add(name=name, distribution=kind, parameters=parameters)
     for name, measure in spec.measures.items():
-        message.measures.add(
-            name=name,
-            expression=measure.expression,
-            absolute_noise=measure.absolute_noise,
-            relative_noise=measure.relative_noise,
-            range=measure.range,
-            outliers=measure.outliers,
-        )
+        message.measures.add(name=name, **_keys_in(pb.Measure, measure))
     for name, each in spec.inputs.items():
-        message.inputs.add(
-            name=name,
-            choices=each.choices,
-            range=each.range,
-            delay=each.delay,
-            safe=setup.safe_values[name],
-            shared=each.shared,
-        )
+        keys = _keys_in(pb.ControlInput, each) | {"safe": setup.safe_values[name]}
+        message.inputs.add(name=name, **keys)
     return message
+
+
+def _keys_in(kind: type[Message], table: object) -> dict[str, Any]:
+    """Those of a spec's table for which the message has a field of the same name."""
+    return {k: v for k, v in vars(table).items() if k in kind.DESCRIPTOR.fields_by_name}
 
 
 def write_result(

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 
-from grpc import Server, ServicerContext
+from grpc import ServicerContext
 
 from ssa_daemon.core import Core
 from ssa_daemon.experiments.caller import count
 from ssa_daemon.experiments.experiment import Experiment, OpenRequest, Outcome
 from ssa_daemon.experiments.reading import Reader
-from ssa_daemon.experiments.registry import Overview, Use, overview
+from ssa_daemon.experiments.registry import Experiments, Overview, Use, overview
 from ssa_daemon.experiments.replay import replay
 from ssa_daemon.service.enums import BACKENDS, read_enum
 from ssa_daemon.service.experiments import replies
@@ -29,13 +29,10 @@ _ID_BYTES, _COMMAND_BYTES, _SCHEDULE_BYTES = 100, 48, 600
 """What each takes as Python's objects."""
 
 
-def add_experiment_service(server: Server, core: Core) -> None:
-    experiments_pb2_grpc.add_ExperimentServiceServicer_to_server(ExperimentService(core), server)
-
-
 class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, experiments: Experiments) -> None:
         self._core = core
+        self._experiments = experiments
 
     def OpenExperiment(
         self, request: pb.OpenExperimentRequest, context: ServicerContext
@@ -110,7 +107,7 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
     ) -> pb.ListExperimentsResponse:
         with Call("ListExperiments", context, self._core.activity):
             response = pb.ListExperimentsResponse()
-            for found in self._core.experiments.listing():
+            for found in self._experiments.listing():
                 if isinstance(found, str):
                     response.unreadable.append(found)
                 else:
@@ -170,10 +167,9 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
     def _call(
         self, method: str, name: str, context: ServicerContext, use: Use = Use.CHANGE
     ) -> Iterator[tuple[Call, Experiment]]:
-        core = self._core
         with (
-            Call(method, context, core.activity) as call,
-            core.experiments.using(name, use) as found,
+            Call(method, context, self._core.activity) as call,
+            self._experiments.using(name, use) as found,
         ):
             call.facts["experiment"] = name
             yield call, found

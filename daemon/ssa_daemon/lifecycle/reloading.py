@@ -9,8 +9,8 @@ from pydantic_core import to_jsonable_python
 
 from ssa_daemon.core import Core
 from ssa_daemon.errors import SettingsError
+from ssa_daemon.lifecycle.preflight import check
 from ssa_daemon.logs import log, set_log_level
-from ssa_daemon.preflight import check
 from ssa_daemon.service.transport.access import Access
 from ssa_daemon.settings import Settings
 

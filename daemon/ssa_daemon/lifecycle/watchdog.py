@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from ssa_daemon.core import Core
+from ssa_daemon.lifecycle.notify import Notifier
 from ssa_daemon.logs import log
-from ssa_daemon.supervision.notify import Notifier
 from ssa_kernels import DeviceError
 
 _LOOK_SECONDS = 2.0

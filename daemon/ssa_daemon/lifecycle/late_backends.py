@@ -15,11 +15,11 @@ from collections.abc import Callable, Mapping
 
 from ssa_daemon.core import Core
 from ssa_daemon.errors import SettingsError
+from ssa_daemon.lifecycle.preflight import check
+from ssa_daemon.lifecycle.signals import Signals
 from ssa_daemon.logs import log
-from ssa_daemon.preflight import check
 from ssa_daemon.processors import expected_backends
 from ssa_daemon.settings import Settings
-from ssa_daemon.supervision.signals import Signals
 from ssa_daemon.trial import start_trial
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 300.0

@@ -1,0 +1,1 @@
+"""Starting, reloading and giving up, and what systemd is told of them."""
