@@ -96,11 +96,7 @@ def _backends(settings: Settings) -> Iterator[Finding]:
             why = said or f"`python -m ssa_daemon.trial {name}` crashed or hung"
             yield Finding(False, f"{name} backend: does not work", why)
             if name == "cuda":
-                yield from map(_closed_node, _without_access(nodes))
-
-
-def _without_access(nodes: list[Path]) -> list[Path]:
-    return [node for node in nodes if not os.access(node, os.R_OK | os.W_OK)]
+                yield from (_closed_node(n) for n in nodes if not os.access(n, os.R_OK | os.W_OK))
 
 
 def _closed_node(node: Path) -> Finding:

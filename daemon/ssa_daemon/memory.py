@@ -160,9 +160,9 @@ class Memory:
         self._usable = usable = max(int(total * (1 - _UNCOUNTED_SHARE)) - base, total // 4)
         for pool in self.pools:
             share = int(usable * pool.share)
-            pool.limit = self._given(pool.setting) or share
+            pool.limit = getattr(self._settings, pool.setting) or share
             pool.largest = pool.limit if pool is self.experiments else max(pool.limit, share)
-        self.largest_load = self._given("max_load_bytes") or int(usable * _LARGEST_LOAD_SHARE)
+        self.largest_load = self._settings.max_load_bytes or int(usable * _LARGEST_LOAD_SHARE)
         needed = sum(pool.largest for pool in self.pools) + int(usable * _LOADS_SHARE)
         if needed > usable or self.largest_load > usable:
             log.warning(
@@ -170,7 +170,3 @@ class Memory:
                 max_memory_bytes=total,
                 needed_bytes=max(needed, self.largest_load) + total - usable,
             )
-
-    def _given(self, setting: str) -> int | None:
-        is_given = setting in self._settings.model_fields_set
-        return getattr(self._settings, setting) if is_given else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -35,6 +34,14 @@ class Processor:
         return self.is_gpu and self.backend.device.is_integrated
 
 
+class Processors(dict[str, Processor]):
+    def __missing__(self, name: str) -> Processor:
+        raise ToolchainError(
+            f"this daemon has no {name} backend, only {' and '.join(self)}; "
+            "its log and its --backend flag say why"
+        )
+
+
 def expected_backends(settings: Settings) -> list[str]:
     """Those whose absence is a fault. Whoever installs CuPy means to use a GPU."""
     if settings.backend != "auto":
@@ -42,11 +49,11 @@ def expected_backends(settings: Settings) -> list[str]:
     return ["cpu", "cuda"] if is_jetson(settings.sensor_root) or find_spec("cupy") else ["cpu"]
 
 
-def open_processors(settings: Settings, cache_dir: Path) -> dict[str, Processor]:
+def open_processors(settings: Settings, cache_dir: Path) -> Processors:
     names = [name for name in ("cpu", "cuda") if settings.backend in ("auto", name)]
     with ThreadPoolExecutor() as pool:
         attempts = {name: pool.submit(_open, name, settings, cache_dir) for name in names}
-    processors, failures = {}, {}
+    processors, failures = Processors(), {}
     for name, attempt in attempts.items():
         try:
             processors[name] = attempt.result()
@@ -66,15 +73,6 @@ def open_processors(settings: Settings, cache_dir: Path) -> dict[str, Processor]
         for reason in metrics.THROTTLE_REASONS:
             metrics.THROTTLED_SECONDS.labels(name, reason)  # a rate needs the zero first
     return processors
-
-
-def named_processor(processors: Mapping[str, Processor], name: str) -> Processor:
-    if name not in processors:
-        raise ToolchainError(
-            f"this daemon has no {name} backend, only {' and '.join(processors)}; "
-            "its log and its --backend flag say why"
-        )
-    return processors[name]
 
 
 def _open(name: str, settings: Settings, cache_dir: Path) -> Processor:

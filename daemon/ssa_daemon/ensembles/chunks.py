@@ -1,4 +1,4 @@
-"""Cuts an ensemble into chunks.
+"""Cuts an ensemble into chunks, and counts the memory of those that are open.
 
 A *round* is a range of trajectories in every scenario, and is tiled by chunks. Without a budget
 there is one round. With one, only whole rounds count, in order, so they start small.
@@ -10,6 +10,8 @@ import math
 import sys
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from ssa_daemon.memory import Claim
 
 _WORTH_A_THREAD_SECONDS = 2e-4
 _EFFICIENT_SECONDS = 2e-3
@@ -110,3 +112,31 @@ class Sizer:
     def aligned(self, size: int, remaining: int) -> int:
         """Rounds down to whole widths, unless that would leave a part of the last one behind."""
         return size - size % self.width if self.width < size < remaining else max(size, 1)
+
+
+class ChunkMemory:
+    """The smallest chunk is claimed from the start, so the job can always go on.
+
+    Larger ones, and more at once, take at most half of what the pool has free.
+    """
+
+    def __init__(self, claim: Claim, smallest: int, *, besides: int) -> None:
+        claim.grow(smallest + besides)
+        self._claim = claim
+        self._smallest = smallest
+        self._held = 0
+
+    @property
+    def free(self) -> int:
+        return max(0, self._smallest - self._held) + max(0, self._claim.pool.free_bytes) // 2
+
+    @property
+    def fits_another(self) -> bool:
+        return not self._held or self.free >= self._smallest
+
+    def count(self, change: int) -> None:
+        claim, smallest = self._claim, self._smallest
+        with claim.pool.lock:
+            before, self._held = self._held, self._held + change
+            if extra := max(smallest, self._held) - max(smallest, before):
+                claim.correct(claim.size + extra)

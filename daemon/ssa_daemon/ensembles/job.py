@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from prometheus_client import Counter
 
 from ssa_daemon import metrics
-from ssa_daemon.ensembles.chunk_memory import ChunkMemory
-from ssa_daemon.ensembles.chunks import Sizer, Tile, Tiler
+from ssa_daemon.ensembles.chunks import ChunkMemory, Sizer, Tile, Tiler
 from ssa_daemon.ensembles.request import REPLY_COPIES, EnsembleRequest
 from ssa_daemon.ensembles.totals import Totals
 from ssa_daemon.errors import DeadlineError
@@ -87,7 +86,7 @@ class EnsembleJob(Job):
         self._advanced = 0.0
         self._totals = Totals(request.ensemble, request.claim)
         self._most_rounds = 1
-        self._memory = self._claim_memory()
+        self.memory = self._claim_memory()
 
     def has_task(self, processor: Processor) -> bool:
         if not self._tiler.remaining:
@@ -95,7 +94,7 @@ class EnsembleJob(Job):
         # Summaries wait for every earlier round, so a slow one must hold the later ones back.
         if self._tiler.is_between_rounds and self._totals.open_rounds >= self._most_rounds:
             return False
-        if self._memory and not self._memory.fits_another:
+        if self.memory and not self.memory.fits_another:
             return False
         if self._partner and processor is not self._partner and self._is_rest_for(self._partner):
             return False
@@ -118,16 +117,16 @@ class EnsembleJob(Job):
             round_length = min(size, affordable * processor.workers // spec.scenarios)
             round_length = sizer.aligned(round_length, remaining // spec.scenarios)
         size, held = sizer.aligned(size, remaining), 0
-        if self._memory:
-            free = self._memory.free
+        if self.memory:
+            free = self.memory.free
             while (held := self._chunk_bytes(processor, min(size, remaining))) > free and size > 1:
                 size = sizer.aligned(min(size, remaining) // 2, remaining)
-            self._memory.count(held)
+            self.memory.count(held)
         starts_round = self._tiler.is_between_rounds
         tile = self._tiler.take(size, round_length)
         if starts_round:
             self._totals.open_round(tile.round)
-        return _ChunkTask(self, processor, tile, self._memory, held)
+        return _ChunkTask(self, processor, tile, held)
 
     def work_done(self, processor: Processor) -> tuple[float, float]:
         operations, bytes_moved = self.model.program.work_per_event
@@ -228,18 +227,10 @@ class EnsembleJob(Job):
 
 
 class _ChunkTask:
-    def __init__(
-        self,
-        job: EnsembleJob,
-        processor: Processor,
-        tile: Tile,
-        memory: ChunkMemory | None,
-        held: int,
-    ) -> None:
+    def __init__(self, job: EnsembleJob, processor: Processor, tile: Tile, held: int) -> None:
         self._job = job
         self._processor = processor
         self._tile = tile
-        self._memory = memory
         self._held = held
         self._chunk: Chunk | None = None
         self._gathering: Iterator[bool] | None = None
@@ -265,8 +256,8 @@ class _ChunkTask:
         if self._chunk is not None:
             self._chunk.close()
         self._gathering = None
-        if self._memory:
-            self._memory.count(-self._held)
+        if self._job.memory:
+            self._job.memory.count(-self._held)
 
     def _simulate(self, seconds: float) -> None:
         job, tile = self._job, self._tile

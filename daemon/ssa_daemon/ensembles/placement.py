@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
 from ssa_daemon.models.costs import Costs
-from ssa_daemon.processors import Processor, named_processor
+from ssa_daemon.processors import Processor, Processors
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.scheduler import Scheduler
 
@@ -25,15 +24,12 @@ class Placement(NamedTuple):
 
 
 def place(
-    request: EnsembleRequest,
-    costs: Costs,
-    processors: Mapping[str, Processor],
-    scheduler: Scheduler,
+    request: EnsembleRequest, costs: Costs, processors: Processors, scheduler: Scheduler
 ) -> Placement:
     if request.backend == BOTH:
-        return Placement(named_processor(processors, "cuda"), named_processor(processors, "cpu"))
+        return Placement(processors["cuda"], processors["cpu"])
     if request.backend is not None:
-        processor = named_processor(processors, request.backend)
+        processor = processors[request.backend]
     elif len(processors) == 1:
         (processor,) = processors.values()
     else:
@@ -48,10 +44,7 @@ def _duty(request: EnsembleRequest, processor: Processor, scheduler: Scheduler) 
 
 
 def _fastest(
-    request: EnsembleRequest,
-    costs: Costs,
-    processors: Mapping[str, Processor],
-    scheduler: Scheduler,
+    request: EnsembleRequest, costs: Costs, processors: Processors, scheduler: Scheduler
 ) -> Placement:
     spec = request.ensemble.spec
     steps, size = costs.steps(spec), spec.scenarios * spec.trajectories
@@ -62,12 +55,9 @@ def _fastest(
         rivals = control if request.priority is Priority.CONTROL else control + batch
         wait = processor.slice_seconds / processor.workers if control + batch else 0.0
         total = wait + costs.seconds(processor, trajectories, steps) * (1 + rivals)
-        # A call within one slice is never paced midway.
-        return (
-            total
-            if total < processor.slice_seconds
-            else total / _duty(request, processor, scheduler)
-        )
+        if total < processor.slice_seconds:  # a call within one slice is never paced midway
+            return total
+        return total / _duty(request, processor, scheduler)
 
     def rank(processor: Processor) -> tuple[float, float]:
         # Throughput is no use if the budget ends before one trajectory of each scenario does.

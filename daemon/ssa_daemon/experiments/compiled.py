@@ -22,10 +22,9 @@ _PERIODS_A_CORE = 200_000
 class CompiledSpec:
     def __init__(self, core: Core, definition: Definition, model: bytes) -> None:
         self.definition = definition
-        self._core = core
+        self.core = core
         self._model_digest = hashlib.sha256(model).digest()
         self.spec = spec = from_json(definition.spec_json)
-        self.molecules_per_unit = spec.molecules_per_unit
         self._target = Target(tasks_of(spec), (CONTROL_FUNCTIONS,), (RECOVERY_KERNEL,))
         self.program = core.models.program(model, spec.molecules_per_unit, self._target)
         self.setup = ControlSetup(self.program, self.spec)
@@ -40,7 +39,9 @@ class CompiledSpec:
             if keys := differences(read_spec(spec_text), read_spec(self.definition.spec_text)):
                 other.append(f"another spec (in {', '.join(keys)})")
             elif hashlib.sha256(model).digest() != self._model_digest:
-                program = self._core.models.program(model, self.molecules_per_unit, self._target)
+                program = self.core.models.program(
+                    model, self.spec.molecules_per_unit, self._target
+                )
                 if _meaning(program) != _meaning(self.program):
                     other.append("another model")
         if other:
@@ -52,11 +53,11 @@ class CompiledSpec:
     def controller(self, processor: Processor) -> Controller:
         seed = int(self.definition.seed)
         make = partial(Controller, processor.backend, self.setup, seed, processor.workers)
-        return self._core.scheduler.call(processor, make)
+        return self.core.scheduler.call(processor, make)
 
     def best_processor(self, cells: int) -> Processor:
         """For steps of that many cells."""
-        processors, spec = self._core.processors, self.spec
+        processors, spec = self.core.processors, self.spec
         if len(processors) == 1:
             return next(iter(processors.values()))
         periods = spec.particles

@@ -25,13 +25,12 @@ from ssa_daemon.experiments.job import StepJob
 from ssa_daemon.experiments.limits import check_record
 from ssa_daemon.experiments.live import Frozen, LiveExperiment
 from ssa_daemon.experiments.log import Definition, Entry, Log
-from ssa_daemon.experiments.pace import Pace
 from ssa_daemon.experiments.quota import Quota
 from ssa_daemon.experiments.records import encode_frame, encode_result
 from ssa_daemon.experiments.snapshots import write_snapshot
 from ssa_daemon.experiments.spec import read_spec, to_json
 from ssa_daemon.memory import Pool
-from ssa_daemon.processors import Processor, named_processor
+from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_kernels import NUMERICS_VERSION, Schedule
 from ssa_kernels.control import Frame, StepResult
@@ -98,9 +97,7 @@ class Experiment:
 
     def open(self, request: OpenRequest, caller: Caller) -> tuple[CompiledSpec, bool]:
         """Also returns whether this call created it, in this try or in an earlier one."""
-        processor = (
-            named_processor(self._core.processors, request.backend) if request.backend else None
-        )
+        processor = self._core.processors[request.backend] if request.backend else None
         with self.turn:
             try:
                 if request.spec_text and not self.log.folder.exists():
@@ -195,9 +192,7 @@ class Experiment:
         self, compiled: CompiledSpec, processor: Processor | None, cells: int
     ) -> LiveExperiment:
         claim = partial(self.quota.claim, self.name)
-        live = LiveExperiment(
-            self._core.scheduler, compiled, processor or compiled.best_processor(cells), claim
-        )
+        live = LiveExperiment(compiled, processor or compiled.best_processor(cells), claim)
         live.is_pinned = processor is not None
         return live
 
@@ -239,8 +234,7 @@ class Experiment:
         plan_until = caller.arrived_at + budget - live.reserve.seconds(size, budget)
         effort = 1.0 if frame.target is None else self._core.power.effort()
         step = live.controller.begin(frame, plan_until=plan_until, effort=effort)
-        scheduler, program = self._core.scheduler, live.compiled.program
-        job = StepJob(scheduler, program, Priority.CONTROL, live.processor, caller.arrived_at)
+        job = StepJob(live.compiled, Priority.CONTROL, live.processor, caller.arrived_at)
         caller.own(job)
         result = job.run_alone(step)
 
@@ -286,8 +280,7 @@ class Experiment:
         live = self.live
         if live is None or live.saved_steps == live.steps:
             return lambda: None
-        frozen = live.freeze(Pace(self._core.scheduler))
-        return partial(self._write, live.compiled.definition.id, frozen)
+        return partial(self._write, live.compiled.definition.id, live.freeze())
 
     def _write(self, experiment_id: str, frozen: Frozen) -> None:
         try:

@@ -6,11 +6,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ssa_daemon.experiments import metrics
+from ssa_daemon import metrics
+from ssa_daemon.experiments.compiled import CompiledSpec
 from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import Job, Priority, Task
-from ssa_daemon.scheduling.scheduler import Scheduler
-from ssa_kernels import Program
 from ssa_kernels.control import Step, StepResult
 
 
@@ -18,17 +17,12 @@ class StepJob(Job):
     """One step, or several in turn that keep one place in the queue."""
 
     def __init__(
-        self,
-        scheduler: Scheduler,
-        program: Program,
-        priority: Priority,
-        processor: Processor,
-        arrived_at: float,
+        self, compiled: CompiledSpec, priority: Priority, processor: Processor, arrived_at: float
     ) -> None:
         super().__init__(priority, [processor], arrived_at=arrived_at)
         self.is_reserved = priority is Priority.CONTROL  # the registry bounds these calls itself
-        self._scheduler = scheduler
-        self._work_per_event = program.work_per_event
+        self._scheduler = compiled.core.scheduler
+        self._work_per_event = compiled.program.work_per_event
         self._events = 0
         self._step: Step | None = None
         self._slices = 0
@@ -91,7 +85,8 @@ class StepJob(Job):
                 self.wait()  # it ends early only with an error, which this raises
             self.wait_for_change()
         self._events += step.result.events
-        metrics.count_work(self.processors[0].name, step.result)
+        metrics.EVENTS.labels(self.processors[0].name).inc(step.result.events)
+        metrics.TRAJECTORIES.labels(self.processors[0].name).inc(step.result.trajectories)
         return step.result
 
 

@@ -18,7 +18,6 @@ from ssa_daemon.experiments.reserve import Reserve
 from ssa_daemon.experiments.snapshots import read_snapshot
 from ssa_daemon.processors import Processor
 from ssa_daemon.scheduling.job import Priority
-from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_kernels.control import Controller, Frame, Step, StepResult
 from ssa_kernels.control import state as stored
 from ssa_kernels.errors import LimitError
@@ -50,11 +49,7 @@ class LiveExperiment:
     """`claim(cells, bytes)` is asked before it takes memory, and raises if there is none."""
 
     def __init__(
-        self,
-        scheduler: Scheduler,
-        compiled: CompiledSpec,
-        processor: Processor,
-        claim: Callable[[int, int], None],
+        self, compiled: CompiledSpec, processor: Processor, claim: Callable[[int, int], None]
     ) -> None:
         self.compiled = compiled
         self.processor = processor
@@ -64,7 +59,7 @@ class LiveExperiment:
         self.saved_steps = 0
         """Those in the last snapshot that was tried."""
         self.reserve = Reserve()
-        self._scheduler = scheduler
+        self._scheduler = compiled.core.scheduler
         self._claim = claim
         self._footprint = Footprint(compiled)
         self._schedule_bytes = 0
@@ -87,9 +82,7 @@ class LiveExperiment:
         start, logged = time.monotonic(), log.tail().steps
         if found := read_snapshot(log.folder, self.compiled.definition.id, logged, self._restore):
             self.steps = self.saved_steps = found[0]
-        job = StepJob(
-            self._scheduler, self.compiled.program, Priority.CONTROL, self.processor, start
-        )
+        job = StepJob(self.compiled, Priority.CONTROL, self.processor, start)
         with job.running():
             while self.steps < logged:
                 _, frame, result = self.read_next(log)
@@ -133,9 +126,9 @@ class LiveExperiment:
         """Gives back the memory of cells that have retired, or that never came to join."""
         self.controller.engine.pool.trim(self._footprint.places(len(self.cell_ids)))
 
-    def freeze(self, pace: Pace) -> Frozen:
+    def freeze(self) -> Frozen:
         # A commit replaces the controller's state, and changes nothing of the old one.
-        self._frozen = frozen = Frozen(self, pace)
+        self._frozen = frozen = Frozen(self, Pace(self._scheduler))
         self.saved_steps = self.steps
         return frozen
 

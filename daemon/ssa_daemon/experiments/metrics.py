@@ -7,7 +7,6 @@ from collections import Counter as Tally
 import numpy as np
 from prometheus_client import Counter, Gauge, Histogram
 
-from ssa_daemon.metrics import EVENTS, TRAJECTORIES
 from ssa_kernels.control import FilterStatus, PlanStatus, StepResult
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -49,11 +48,6 @@ _FAULTS_OF = {
     for each in FilterStatus
     if each is not FilterStatus.TRACKING
 }
-
-
-def count_work(backend: str, result: StepResult) -> None:
-    EVENTS.labels(backend).inc(result.events)
-    TRAJECTORIES.labels(backend).inc(result.trajectories)
 
 
 def count_step(experiment: str, result: StepResult) -> None:

@@ -16,7 +16,6 @@ from ssa_daemon.experiments.job import StepJob
 from ssa_daemon.experiments.live import LiveExperiment, begin_as_logged
 from ssa_daemon.experiments.log import Log
 from ssa_daemon.experiments.pace import Pace
-from ssa_daemon.processors import named_processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_kernels.control import StepResult
 
@@ -28,7 +27,9 @@ _EARLIER_RELEASE = (
 
 
 class Replayed(NamedTuple):
-    number: int
+    """Named as on the wire."""
+
+    step: int
     key: str
     logged_numerics_version: int
     logged_backend: str
@@ -43,12 +44,8 @@ def replay(
     """It has a controller of its own, in memory that it borrows from the open experiments."""
     log = experiment.log_for_readers
     compiled, tail = experiment.compiled_spec(log, caller, core.memory.batch), log.tail()
-    processor = (
-        named_processor(core.processors, backend)
-        if backend
-        else compiled.best_processor(tail.cell_count)
-    )
-    job = StepJob(core.scheduler, compiled.program, Priority.BATCH, processor, caller.arrived_at)
+    processor = core.processors[backend] if backend else compiled.best_processor(tail.cell_count)
+    job = StepJob(compiled, Priority.BATCH, processor, caller.arrived_at)
     caller.own(job)
     # Nothing else refers to the particles between steps, so a caller that reads slowly, or not
     # at all, cannot keep them from being freed.
@@ -63,11 +60,7 @@ def replay(
 
     with job.running(), experiment.quota.lending(recall) as loan:
         with working:
-            held.append(
-                LiveExperiment(
-                    core.scheduler, compiled, processor, lambda _, size: loan.resize(size)
-                )
-            )
+            held.append(LiveExperiment(compiled, processor, lambda _, size: loan.resize(size)))
         for _ in pace.over(range(tail.steps)):
             if log.definition().id != compiled.definition.id:
                 raise NotFoundError(f"the experiment {experiment.name!r} was deleted meanwhile")

@@ -21,7 +21,7 @@ from ssa_daemon.models.child import ENSEMBLES, ModelFile, Target
 from ssa_daemon.models.compiler import Compiler
 from ssa_daemon.models.costs import Costs
 from ssa_daemon.models.disk_cache import DiskCache
-from ssa_daemon.processors import Processor
+from ssa_daemon.processors import Processor, Processors
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_daemon.settings import Settings
 from ssa_daemon.storage.store import Store
@@ -49,7 +49,7 @@ class Registry:
         settings: Settings,
         store: Store,
         disk_cache: DiskCache,
-        processors: Mapping[str, Processor],
+        processors: Processors,
         scheduler: Scheduler,
     ) -> None:
         self._catalog = Catalog(store, settings.max_stored_models, settings.max_stored_model_bytes)

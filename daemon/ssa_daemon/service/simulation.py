@@ -18,7 +18,6 @@ from ssa_daemon.ensembles.job import EnsembleJob
 from ssa_daemon.ensembles.placement import place
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
 from ssa_daemon.models.registry import Model
-from ssa_daemon.processors import named_processor
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.turns import Pacer
 from ssa_daemon.service import model_replies
@@ -170,8 +169,7 @@ class SimulationService(SimulationServiceServicer):
             replies.write_outline(reply.result, request.spec, wanted, call)
             names = list(processors) if wanted.backend in (None, BOTH) else [str(wanted.backend)]
             reply.concurrent_trajectories = sum(
-                named_processor(processors, name).workers * model.costs.speeds[name].width
-                for name in names
+                processors[name].workers * model.costs.speeds[name].width for name in names
             )
             return reply
 

@@ -30,7 +30,7 @@ def spec_message(compiled: CompiledSpec) -> pb.ExperimentSpec:
         band=spec.objective.band if spec.objective else None,
         estimate_names=setup.estimate_names,
         quantile_levels=spec.quantiles,
-        molecules_per_unit=compiled.molecules_per_unit,
+        molecules_per_unit=spec.molecules_per_unit,
     )
     for name, prior in spec.priors.items():
         kind = prior.distribution.name.lower()

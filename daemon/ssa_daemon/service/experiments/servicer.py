@@ -152,16 +152,10 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
             backend = read_enum("backend", request.backend, BACKENDS)
             with closing(replay(self._core, found, backend, call)) as steps:
                 for step in steps:
-                    yield pb.ReplayExperimentResponse(
-                        step=step.number,
-                        key=step.key,
-                        difference=step.difference,
-                        logged_numerics_version=step.logged_numerics_version,
-                        numerics_version=NUMERICS_VERSION,
-                        logged_backend=BACKENDS[step.logged_backend],
-                        backend=BACKENDS[step.backend],
-                        steps=step.steps,
-                    )
+                    fields = step._asdict()
+                    for name in ("backend", "logged_backend"):
+                        fields[name] = BACKENDS[fields[name]]
+                    yield pb.ReplayExperimentResponse(**fields, numerics_version=NUMERICS_VERSION)
 
     @contextmanager
     def _call(

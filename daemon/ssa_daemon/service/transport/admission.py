@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError, Message
 
 from ssa_daemon.core import Core
 from ssa_daemon.errors import BusyError
-from ssa_daemon.memory import Claim
 from ssa_daemon.scheduling.turns import Pacer
 from ssa_daemon.service.transport.arrivals import LARGE_BYTES, Arrivals
 from ssa_daemon.service.transport.calls import Call, check_active
@@ -28,13 +28,6 @@ _ENSEMBLE_METHODS = (
     "MergeSummaries",
 )
 _EXPERIMENT_SERVICE = "/ssa.v1.ExperimentService"
-
-
-class _Admitted(NamedTuple):
-    request: Message
-    mark: bytes
-    slot: slice
-    claim: Claim | None
 
 
 class Admission(grpc.ServerInterceptor):
@@ -60,7 +53,8 @@ class Admission(grpc.ServerInterceptor):
             return handler
         crashes, turns, name = self._core.crashes, self._core.scheduler.turns, method.encode()
 
-        def enter(messages: Iterator[bytes], context: grpc.ServicerContext) -> _Admitted:
+        @contextmanager
+        def admitted(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Message]:
             claim = None
             try:
                 data = self._arrivals.receive(messages, is_step=is_step)
@@ -84,32 +78,26 @@ class Admission(grpc.ServerInterceptor):
                     if isinstance(error, DecodeError):
                         raise RequestError(f"the request is not a valid message: {error}") from None
                     raise
+            del data, identity  # they are not counted while the call runs
             if is_step:
                 turns.steps.add(context)
-            return _Admitted(request, mark, crashes.in_flight.add(mark), claim)
-
-        def leave(admitted: _Admitted, context: grpc.ServicerContext) -> None:
-            turns.steps.discard(context)
-            crashes.in_flight.remove(admitted.slot)
-            if admitted.claim:
-                admitted.claim.release()
+            slot = crashes.in_flight.add(mark)
+            try:
+                yield request
+            finally:
+                turns.steps.discard(context)
+                crashes.in_flight.remove(slot)
+                if claim:
+                    claim.release()
+            crashes.acquit(mark)
 
         def unary(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            admitted = enter(messages, context)
-            try:
-                reply = handler.unary_unary(admitted.request, context)
-            finally:
-                leave(admitted, context)
-            crashes.acquit(admitted.mark)
-            return reply
+            with admitted(messages, context) as request:
+                return handler.unary_unary(request, context)
 
         def stream(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
-            admitted = enter(messages, context)
-            try:
-                yield from handler.unary_stream(admitted.request, context)
-            finally:
-                leave(admitted, context)
-            crashes.acquit(admitted.mark)
+            with admitted(messages, context) as request:
+                yield from handler.unary_stream(request, context)
 
         # The wire is the same for a stream of one request, and the handler decides when to read it.
         if handler.response_streaming:
