@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ParamSpec
@@ -46,6 +46,9 @@ class Bench:
     def pace(self) -> Pace:
         return self.options.pace
 
+    def selects(self, name: str) -> bool:
+        return any(is_within(name, part) for part in self.options.selection)
+
     def step(
         self,
         name: str,
@@ -55,7 +58,7 @@ class Bench:
         **kwargs: P.kwargs,
     ) -> Iterator[Result]:
         """Yields the measurements, named under `name`. An exception ends this step alone."""
-        if not any(is_within(name, part) for part in self.options.selection):
+        if not self.selects(name):
             return
         self.announce(name)
         yield from self._attempt(
@@ -84,6 +87,12 @@ class Bench:
             where = f"{Path(place.filename).name}:{place.lineno}"
             yield Omission(name, f"{type(error).__name__} at {where}: {error}", failed=True)
 
+    def require(self, backend: str) -> None:
+        if self.options.backend not in ("auto", backend):
+            raise UnmeasurableError(f"--backend is {self.options.backend}")
+        if backend == "cuda":
+            require_gpu()
+
     def daemon(self, backend: str, threads: int | None = None, isa: str | None = None) -> Daemon:
         """A daemon that the steps of one suite share."""
         key = (backend, threads, isa)
@@ -94,9 +103,9 @@ class Bench:
                 environment={"SSA_CPU_ISA": isa} if isa else {},
             )
             self._shared[key] = self._stack.enter_context(fresh)
-            self.devices.setdefault(backend, self._shared[key].description)
         return self._shared[key]
 
+    @contextmanager
     def fresh_daemon(
         self,
         backend: str,
@@ -104,16 +113,14 @@ class Bench:
         cache_dir: Path | None = None,
         settings: Mapping[str, object] | None = None,
         environment: Mapping[str, str] | None = None,
-    ) -> AbstractContextManager[Daemon]:
+    ) -> Iterator[Daemon]:
         """A daemon for one `with` block. By default it finds the kernels that others compiled."""
-        if self.options.backend not in ("auto", backend):
-            raise UnmeasurableError(f"--backend is {self.options.backend}")
-        if backend == "cuda":
-            require_gpu()
+        self.require(backend)
         cache_dir = cache_dir or self.scratch / "cache"
-        return running_daemon(
-            backend, cache_dir, {**self.settings, **(settings or {})}, environment or {}
-        )
+        settings = {**self.settings, **(settings or {})}
+        with running_daemon(backend, cache_dir, settings, environment or {}) as daemon:
+            self.devices.setdefault(backend, daemon.description)
+            yield daemon
 
     def stop_daemons(self) -> None:
         self._shared.clear()

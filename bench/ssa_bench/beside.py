@@ -15,7 +15,7 @@ import ssa_client
 from ssa_bench import heavy
 from ssa_bench.bench import Bench
 from ssa_bench.control.speed import WARM_UP_STEPS, Loop, p99
-from ssa_bench.machine import usable_cores
+from ssa_bench.machine import require_two_cores
 from ssa_bench.results import Measurement, UnmeasurableError, at_most
 from ssa_client import Client
 
@@ -67,11 +67,9 @@ LOADS = {
 
 
 def measure(bench: Bench, name: str) -> Iterator[Measurement]:
-    if usable_cores() < 2:
-        raise UnmeasurableError("it needs two cores")
+    require_two_cores()
     count = 100 if bench.options.quick else 300
     with bench.fresh_daemon("cpu", settings={"cpu_threads": 2}) as daemon:
-        bench.devices.setdefault("cpu", daemon.description)
         loop = Loop(daemon.client, "cpu", "small", 1)
         loop.steps(WARM_UP_STEPS)
         with _other_process(daemon.client.address, name, bench.options.quick) as other:

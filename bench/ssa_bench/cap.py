@@ -38,10 +38,9 @@ def _cap_bytes(bench: Bench) -> int:
 def _capped(bench: Bench) -> Iterator[tuple[Daemon, MemoryWatch]]:
     bench.stop_daemons()
     cap = _cap_bytes(bench)
-    with bench.fresh_daemon("cpu", settings={"max_memory_bytes": cap}) as daemon:
-        bench.devices.setdefault("cpu", daemon.description)
-        with daemon.watching_memory(cap) as watch:
-            yield daemon, watch
+    capped = bench.fresh_daemon("cpu", settings={"max_memory_bytes": cap})
+    with capped as daemon, daemon.watching_memory(cap) as watch:
+        yield daemon, watch
 
 
 def _peak(watch: MemoryWatch, cap: int, **details: object) -> Measurement:

@@ -111,8 +111,7 @@ def run(
 
     with _writing():
         report = _measure(options, output, _suite_results)
-    names = [each.name for each in report.measurements]
-    names += [each.name for each in report.skipped + report.failed]
+    names = [each.name for each in report.measurements + report.skipped + report.failed]
     for part in selection:
         if not any(is_within(name, part) for name in names):
             _refuse(f"{part!r} is not a step; a step is a measurement's name less its last part")
@@ -258,13 +257,12 @@ def _measure(
                 if output:  # each time, so that a run that is cut short loses nothing
                     report.save(output)
             report.finished = True
-            if output:
-                report.save(output)
             announce("done")
         finally:
             bench.stop_daemons()
             report.show(Console())
             if output:
+                report.save(output)
                 report.save_table(output)
     return report
 

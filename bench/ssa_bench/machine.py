@@ -27,6 +27,11 @@ def usable_cores() -> int:
     return len(psutil.Process().cpu_affinity() or ())
 
 
+def require_two_cores() -> None:
+    if usable_cores() < 2:
+        raise UnmeasurableError("only one core is available")
+
+
 def require_gpu() -> None:
     try:
         import cupy

@@ -41,7 +41,7 @@ class Report:
         else:
             (self.failed if result.failed else self.skipped).append(result)
 
-    def to_json(self) -> str:
+    def save(self, directory: Path) -> None:
         document = {
             "format_version": FORMAT_VERSION,
             "command": self._command,
@@ -54,11 +54,8 @@ class Report:
             "skipped": [{"name": each.name, "reason": each.reason} for each in self.skipped],
             "failed": [{"name": each.name, "reason": each.reason} for each in self.failed],
         }
-        return json.dumps(document, indent=2, allow_nan=False) + "\n"
-
-    def save(self, directory: Path) -> None:
         staged = directory / "results.json.part"
-        staged.write_text(self.to_json(), "utf-8")
+        staged.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n", "utf-8")
         staged.replace(directory / "results.json")
 
     def save_table(self, directory: Path) -> None:

@@ -42,6 +42,10 @@ class Run:
     variance: Floats
     """It divides by n."""
 
+    @property
+    def rate(self) -> float:
+        return (self.events or 0) / self.seconds
+
 
 Simulator = Callable[[int, int], Run]
 """Takes a number of trajectories and a seed."""
@@ -78,7 +82,7 @@ class Sample:
     def rate(self, events_from: Sample | None = None) -> float:
         """Events a second. Runs that counted none get the mean a trajectory of `events_from`."""
         if self.events_each is not None:
-            return statistics.median((run.events or 0) / run.seconds for run in self.runs)
+            return statistics.median(run.rate for run in self.runs)
         if events_from is None or events_from.events_each is None:
             raise ValueError("nothing counted the events")
         return events_from.events_each * self.runs[0].trajectories / self.seconds

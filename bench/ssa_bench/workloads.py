@@ -39,6 +39,10 @@ VILAR = Workload("vilar", until=200, points=11)
 GENE = Workload("gene", until=60, points=13)
 
 
+class EnoughError(Exception):
+    """Raised from a progress report, it cancels the ensemble."""
+
+
 def through_daemon(client: Client | Fleet, workload: Workload, backend: str = "auto") -> Simulator:
     """Loads the model. A run is timed from the client's call until it holds the statistics."""
     model = client.load(workload.content, name=workload.name)

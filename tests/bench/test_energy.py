@@ -32,7 +32,7 @@ def board(tmp_path, monkeypatch):
     board = SimulatedBoard(Tree(tmp_path / "root", "orin-nx"))
     monkeypatch.setattr("ssa_bench.evaluation.meter.time", board)
     monkeypatch.setattr("ssa_daemon.power.jetson.time", board)
-    monkeypatch.setattr("ssa_bench.evaluation.subject.require_gpu", lambda: None)
+    monkeypatch.setattr("ssa_bench.bench.require_gpu", lambda: None)
     monkeypatch.setattr(Subject, "loads", lambda *_: board)
     return board
 
@@ -44,7 +44,8 @@ def evaluate(board, *, quick=True, deadline=None):
     report = Report(bench, "ssa-bench evaluate")
     for result in evaluation(Subject(bench, choices)):
         report.add(result)
-    return Document.model_validate_json(report.to_json())
+    report.save(bench.scratch)
+    return Document.load(bench.scratch / "results.json")
 
 
 def true_joules(board, megahertz, deadline):

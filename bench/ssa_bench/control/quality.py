@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import math
+import multiprocessing
+import signal
+import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
+from multiprocessing.pool import MapResult
 
 import numpy as np
 
@@ -14,12 +20,21 @@ from ssa_bench.bench import Bench
 from ssa_bench.control.cells import Floats
 from ssa_bench.control.controllers import DaemonPlanner, FilteredRatePlanner, bang_bang
 from ssa_bench.control.rate_equations import RatePlanner
-from ssa_bench.control.scenarios import Controller, Scenario, shipped_spec
-from ssa_bench.results import Measurement, at_most
-from ssa_client import Experiment
+from ssa_bench.control.scenarios import BALANCING, BRINK, TRACKING, Scenario, shipped_spec
+from ssa_bench.machine import usable_cores
+from ssa_bench.results import Measurement, Result, UnmeasurableError, at_most
 
-_BUDGET_SECONDS = 0.25
-_QUICK_CELLS = 8
+_SCENARIOS = {"tracking": TRACKING, "balancing": BALANCING, "brink": BRINK}
+_BUDGET_SECONDS, _THREADS = 0.25, 2
+_ARMS = {
+    "bang_bang": "green while the reading is below the next target",
+    "rates": "the rate equations, aimed at the target",
+    "rates_band": "the rate equations, aimed at the band",
+    "daemon": "the default search, without a budget",
+    "daemon_in_budget": f"the default search in {_BUDGET_SECONDS} s on two threads",
+}
+_Trial = tuple[Floats, Counter[str], dict[str, str]]
+"""One seed's errors, the statuses of its decisions, and the device that made them."""
 
 
 @dataclass(frozen=True)
@@ -51,71 +66,74 @@ def percent_within(errors: Floats, band: float) -> Estimate:
     return Estimate(float(percents.mean()), percents)
 
 
-def tracking(bench: Bench, scenario: Scenario) -> Iterator[Measurement]:
-    scores = {}
-    for arm, errors, method, details in _arms(bench, scenario):
-        scores[arm] = rms(errors)
-        yield _measured(f"{arm}.rms_error", scores[arm], "a.u.", method, details)
-        if arm != "bang_bang":
-            ratio = scores[arm].over(scores["bang_bang"])
-            found = _measured(f"{arm}.over_bang_bang", ratio, "times", "of the RMS errors", {})
-            yield replace(found, target=at_most(0.65) if arm.startswith("daemon") else None)
+def measure(bench: Bench) -> Iterator[Result]:
+    """Starts every trial at once, each with a daemon and two cores to itself as they come free."""
+    if not (names := [name for name in _SCENARIOS if bench.selects(f"control.quality.{name}")]):
+        return
+    seeds = [1] if bench.options.quick else range(1, 1 + bench.pace.repeats)
+    apart = Bench(bench.options, bench.scratch, print, settings=bench.settings)
+    with multiprocessing.get_context("spawn").Pool(max(1, usable_cores() // _THREADS)) as pool:
+        trials: dict[str, dict[str, MapResult[_Trial]]] = {name: {} for name in names}
+        for name, arm in product(names, _ARMS):
+            if _SCENARIOS[name].band or arm != "rates_band":
+                trials[name][arm] = pool.map_async(partial(_trial, apart, name, arm), seeds, 1)
+        for name in names:
+            yield from bench.step(f"control.quality.{name}", _compare, bench, name, trials[name])
 
 
-def holding(bench: Bench, scenario: Scenario) -> Iterator[Measurement]:
-    assert scenario.band
-    scores = {}
-    for arm, errors, method, details in _arms(bench, scenario):
-        scores[arm] = percent_within(errors, scenario.band)
-        yield _measured(f"{arm}.in_band", scores[arm], "%", method, details)
+def _scenario(bench: Bench, name: str) -> Scenario:
+    full = _SCENARIOS[name]
+    return replace(full, cells=8, until=720) if bench.options.quick else full
+
+
+def _trial(bench: Bench, name: str, arm: str, seed: int) -> _Trial:
+    """Every arm starts from the same cells."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the daemon is stopped
+    scenario, backend = _scenario(bench, name), "cpu"
+    if arm == "bang_bang":
+        return scenario.errors(bang_bang, seed), Counter(), {}
+    if arm == "daemon":  # the bits are the same
+        with suppress(UnmeasurableError):
+            bench.require("cuda")
+            backend = "cuda"
+    with bench.fresh_daemon(backend, settings={"cpu_threads": _THREADS}) as daemon:
+        run = daemon.client.experiment("quality", shipped_spec(scenario.strain).encode(), seed=seed)
         if arm.startswith("daemon"):
+            ours = DaemonPlanner(run, None if arm == "daemon" else _BUDGET_SECONDS)
+            return scenario.errors(ours, seed), ours.statuses, bench.devices
+        band = scenario.band if arm == "rates_band" else None
+        planner = RatePlanner(scenario.strain, scenario.cells, scenario.horizon, band)
+        return scenario.errors(FilteredRatePlanner(run, planner), seed), Counter(), bench.devices
+
+
+def _compare(
+    bench: Bench, name: str, trials: dict[str, MapResult[_Trial]]
+) -> Iterator[Measurement]:
+    scenario, scores = _scenario(bench, name), {}
+    span = f"the noise-free signal from minute {scenario.settling} to {scenario.until}"
+    for arm, pending in trials.items():
+        runs, statuses, devices = zip(*pending.get(), strict=True)
+        bench.devices = devices[0] | bench.devices
+        errors, method = np.vstack(runs), f"{_ARMS[arm]}; {span}"
+        counts = dict(sum(statuses, Counter[str]()))
+        details = {"cells": len(errors), "mean_error": float(errors.mean()), "decisions": counts}
+        if scenario.band:
+            scores[arm] = percent_within(errors, scenario.band)
+            yield _measured(f"{arm}.in_band", scores[arm], "%", method, **details)
+        else:
+            scores[arm] = rms(errors)
+            yield _measured(f"{arm}.rms_error", scores[arm], "a.u.", method, **details)
+        if scenario.band and arm.startswith("daemon"):
             rival = max(("rates", "rates_band"), key=lambda each: scores[each].value)
             method = f"its time in the band less that of `{rival}`, the better rate planner"
             lead = scores[arm].less(scores[rival])
-            yield _measured(f"{arm}.lead_over_rates", lead, "points", method, {})
+            yield _measured(f"{arm}.lead_over_rates", lead, "points", method)
+        elif not scenario.band and arm != "bang_bang":
+            ratio = scores[arm].over(scores["bang_bang"])
+            found = _measured(f"{arm}.over_bang_bang", ratio, "times", "of the RMS errors")
+            yield replace(found, target=at_most(0.65) if arm.startswith("daemon") else None)
 
 
-def _measured(
-    name: str, estimate: Estimate, unit: str, method: str, details: dict[str, object]
-) -> Measurement:
-    details = {"standard_error": estimate.standard_error, **details}
+def _measured(name: str, estimate: Estimate, unit: str, method: str, **more: object) -> Measurement:
+    details = {"standard_error": estimate.standard_error, **more}
     return Measurement(name, estimate.value, unit, method, None, details)
-
-
-def _arms(bench: Bench, scenario: Scenario) -> Iterator[tuple[str, Floats, str, dict[str, object]]]:
-    """Each controller's name, errors, method and details. All start from the same cells."""
-    client = bench.daemon("cpu", threads=2).client
-    seeds = range(1, 1 + bench.pace.repeats)
-    if bench.options.quick:
-        scenario, seeds = replace(scenario, cells=_QUICK_CELLS, until=720), seeds[:1]
-
-    def rates(band: float | None, experiment: Experiment) -> Controller:
-        planner = RatePlanner(scenario.strain, scenario.cells, scenario.horizon, band)
-        return FilteredRatePlanner(experiment, planner)
-
-    arms: dict[str, tuple[str, Callable[[Experiment], Controller]]] = {
-        "bang_bang": ("green while the reading is below the next target", lambda _: bang_bang),
-        "rates": ("the rate equations, aimed at the target", partial(rates, None)),
-        "rates_band": ("the rate equations, aimed at the band", partial(rates, scenario.band)),
-        "daemon": ("the default search, without a budget", DaemonPlanner),
-        "daemon_in_budget": (
-            f"the default search in {_BUDGET_SECONDS} s on two threads",
-            partial(DaemonPlanner, budget=_BUDGET_SECONDS),
-        ),
-    }
-    if scenario.band is None:
-        del arms["rates_band"]
-    spec = shipped_spec(scenario.strain).encode()
-    for arm, (method, make) in arms.items():
-        runs, statuses = [], Counter[str]()
-        for seed in seeds:
-            experiment = client.experiment("quality", spec, seed=seed)
-            controller = make(experiment)
-            runs.append(scenario.errors(controller, seed))
-            experiment.delete()
-            if isinstance(controller, DaemonPlanner):
-                statuses += controller.statuses
-        errors = np.vstack(runs)
-        details: dict[str, object] = {"cells": len(errors), "mean_error": float(errors.mean())}
-        span = f"the noise-free signal from minute {scenario.settling} to {scenario.until}"
-        yield arm, errors, f"{method}; {span}", details | {"decisions": dict(statuses)}

@@ -17,9 +17,9 @@ from ssa_bench.bench import Bench
 from ssa_bench.control.cells import BACKGROUND, CCASR, GAIN, Cells
 from ssa_bench.control.device_memory import DeviceMemory
 from ssa_bench.control.scenarios import shipped_spec
-from ssa_bench.machine import usable_cores
+from ssa_bench.machine import require_two_cores
 from ssa_bench.results import Measurement, Target, UnmeasurableError, at_most
-from ssa_bench.workloads import ISOMERIZATION
+from ssa_bench.workloads import ISOMERIZATION, EnoughError
 from ssa_client import Client, Decision, Progress
 
 Backend = Literal["cpu", "cuda"]
@@ -92,7 +92,6 @@ def thousand_cells(bench: Bench) -> Iterator[Measurement]:
     bench.stop_daemons()  # their memory is not this one's
     memory = DeviceMemory()
     with bench.fresh_daemon("cuda") as daemon:
-        bench.devices.setdefault("cuda", daemon.description)
         daemon.client.load("ccasr")
         idle = memory.megabytes(daemon.process.pid)
         loop = Loop(daemon.client, "cuda", "thousand", 1000, search=_even_search(1000, 32))
@@ -112,8 +111,7 @@ def thousand_cells(bench: Bench) -> Iterator[Measurement]:
 
 
 def one_cell(bench: Bench) -> Iterator[Measurement]:
-    if usable_cores() < 2:
-        raise UnmeasurableError("it needs two cores")
+    require_two_cores()
     client = bench.daemon("cpu", threads=2).client
     loop = Loop(client, "cpu", "one", 1, horizon=12, search=_even_search(64, 256))
     loop.steps(WARM_UP_STEPS)
@@ -174,10 +172,6 @@ def p99(name: str, steps: Sequence[Step], what: str) -> Measurement:
     return Measurement(name, float(np.percentile(calls, 99)), "ms", method, None, details)
 
 
-class _EnoughError(Exception):
-    """Raised from a progress report, it cancels the ensemble."""
-
-
 @contextmanager
 def _saturated(client: Client, backend: Backend) -> Iterator[None]:
     """An ensemble runs from before the block until after it, or else this raises."""
@@ -188,10 +182,10 @@ def _saturated(client: Client, backend: Backend) -> Iterator[None]:
         if progress.events:
             started.set()
         if done.is_set():
-            raise _EnoughError
+            raise EnoughError
 
     def run() -> None:
-        with suppress(_EnoughError):
+        with suppress(EnoughError):
             model.ensemble(
                 until=ISOMERIZATION.until,
                 points=2,

@@ -22,7 +22,7 @@ def measure(subject: Subject) -> Iterator[Result]:
 
 
 def _probe(subject: Subject, kind: str, digests: set[str]) -> Iterator[Measurement]:
-    subject.require("cuda")
+    subject.bench.require("cuda")
     module, cache = "ssa_bench.evaluation.buffer_probe", subject.bench.scratch / "cache"
     command = [sys.executable, "-m", module, kind, str(cache), str(subject.bench.pace.repeats)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS)

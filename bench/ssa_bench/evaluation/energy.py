@@ -39,7 +39,7 @@ def measure(subject: Subject) -> Iterator[Result]:
 
 
 def _settable_clock(subject: Subject) -> GpuClock:
-    subject.require("cuda")
+    subject.bench.require("cuda")
     if not isinstance(subject.sensors, Jetson):
         raise UnmeasurableError("only a Jetson's clock is ever set")
     subject.meter("cuda")
@@ -72,7 +72,7 @@ def _fit_capped(
 
 
 def _fit(subject: Subject, backend: str, costs: list[ClockCost]) -> Iterator[Measurement]:
-    subject.require(backend)
+    subject.bench.require(backend)
     sensors = subject.meter(backend).sensors
     shares = subject.loads(backend).shares
     runs = [_run(subject, backend, model, share) for model in MODELS for share in shares]

@@ -15,7 +15,7 @@ from ssa_bench.daemon import Daemon
 from ssa_bench.evaluation.loads import Loads
 from ssa_bench.evaluation.meter import Meter
 from ssa_bench.evaluation.published import BOARDS, Board
-from ssa_bench.machine import require_gpu, usable_cores
+from ssa_bench.machine import usable_cores
 from ssa_bench.results import UnmeasurableError
 from ssa_daemon.power import Jetson, open_sensors
 from ssa_kernels import Backend, CpuBackend, CudaBackend
@@ -70,30 +70,24 @@ class Subject:
             mode = self.sensors.read_status().mode
             bench.devices["sensor"] = self.sensors.name + (f" in mode {mode}" if mode else "")
 
-    def require(self, backend: str) -> None:
-        if self.bench.options.backend not in ("auto", backend):
-            raise UnmeasurableError(f"--backend is {self.bench.options.backend}")
-        if backend == "cuda":
-            require_gpu()
-
     @cached_property
     def main(self) -> str:
         """The GPU, if there is one to use."""
         try:
-            self.require("cuda")
+            self.bench.require("cuda")
         except UnmeasurableError:
             return "cuda" if self.bench.options.backend == "cuda" else "cpu"
         return "cuda"
 
     def daemon(self, *backends: str) -> Daemon:
         for backend in backends:
-            self.require(backend)
+            self.bench.require(backend)
         return self.bench.daemon(self.main)
 
     def engine(self, backend: str) -> Backend:
         """In this process."""
         if backend not in self._engines:
-            self.require(backend)
+            self.bench.require(backend)
             kind = CudaBackend if backend == "cuda" else CpuBackend
             self._engines[backend] = kind(self.bench.scratch / "cache")
             self.bench.devices.setdefault(backend, self._engines[backend].description)

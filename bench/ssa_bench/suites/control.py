@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from ssa_bench import beside
 from ssa_bench.bench import Bench
 from ssa_bench.control import quality, speed
-from ssa_bench.control.scenarios import BALANCING, BRINK, TRACKING
 from ssa_bench.results import Result
 
 
@@ -17,6 +16,4 @@ def suite(bench: Bench) -> Iterator[Result]:
     yield from bench.step("control.speed.cpu.under_load", speed.under_load, bench, "cpu")
     for load in beside.LOADS:
         yield from bench.step(f"control.beside.{load}", beside.measure, bench, load)
-    yield from bench.step("control.quality.tracking", quality.tracking, bench, TRACKING)
-    yield from bench.step("control.quality.balancing", quality.holding, bench, BALANCING)
-    yield from bench.step("control.quality.brink", quality.holding, bench, BRINK)
+    yield from quality.measure(bench)

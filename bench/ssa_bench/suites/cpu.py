@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from ssa_bench.bench import Bench
-from ssa_bench.machine import usable_cores
+from ssa_bench.machine import require_two_cores
 from ssa_bench.peers.comparison import beside_peer
 from ssa_bench.results import Measurement, Result, UnmeasurableError, at_least
-from ssa_bench.timing import Run, size_for, take_turns
+from ssa_bench.timing import size_for, take_turns
 from ssa_bench.workloads import ISOMERIZATION, VILAR, Workload, through_daemon
 
 
@@ -33,8 +33,7 @@ def _avx2(bench: Bench, workload: Workload) -> Iterator[Measurement]:
 
 
 def _two_cores(bench: Bench, workload: Workload) -> Iterator[Measurement]:
-    if usable_cores() < 2:
-        raise UnmeasurableError("only one core is available")
+    require_two_cores()
     both = through_daemon(bench.daemon("cpu", 2).client, workload)
     with (
         bench.fresh_daemon("cpu", settings={"cpu_threads": 1}) as second,
@@ -44,10 +43,10 @@ def _two_cores(bench: Bench, workload: Workload) -> Iterator[Measurement]:
         size = size_for(pair[0], 2 * bench.pace.run_seconds)
 
         def together(seed: int) -> float:
-            return _rate(both(2 * size, seed))
+            return both(2 * size, seed).rate
 
         def apart(seed: int) -> float:
-            return sum(pool.map(lambda simulate: _rate(simulate(size, seed)), pair))
+            return sum(pool.map(lambda simulate: simulate(size, seed).rate, pair))
 
         for warm_up in (together, apart):
             warm_up(0)
@@ -59,7 +58,3 @@ def _two_cores(bench: Bench, workload: Workload) -> Iterator[Measurement]:
     yield Measurement("rate", ours, "events/s", method, details=details)
     method = "that rate, against the sum of two one-thread daemons that run at once"
     yield Measurement("efficiency", 100 * ours / ideal, "%", method, at_least(90))
-
-
-def _rate(run: Run) -> float:
-    return (run.events or 0) / run.seconds

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import ssa_client
 from ssa_bench.bench import Bench
 from ssa_bench.cluster import running_cluster
-from ssa_bench.machine import usable_cores
+from ssa_bench.machine import require_two_cores
 from ssa_bench.results import Measurement, Result, UnmeasurableError, at_least
 from ssa_bench.timing import Run, size_for
 from ssa_bench.workloads import GENE, through_daemon
@@ -21,8 +21,7 @@ def suite(bench: Bench) -> Iterator[Result]:
 
 
 def _two_nodes(bench: Bench) -> Iterator[Measurement]:
-    if usable_cores() < 2:
-        raise UnmeasurableError("only one core is available")
+    require_two_cores()
     if importlib.util.find_spec("distributed") is None:
         raise UnmeasurableError("Dask is not installed: it comes with the extra `fleet`")
     seconds = _QUICK_JOB_SECONDS if bench.options.quick else _JOB_SECONDS
@@ -48,8 +47,8 @@ def _two_nodes(bench: Bench) -> Iterator[Measurement]:
                 spread = simulate(2 * size, 2)
         runs += apart(size // 2, 3)
 
-    rates = [(run.events or 0) / run.seconds for run in runs]
-    ours, ideal = (spread.events or 0) / spread.seconds, sum(rates) / 2
+    rates = [run.rate for run in runs]
+    ours, ideal = spread.rate, sum(rates) / 2
     details = {"trajectories": 2 * size, "seconds": spread.seconds, "independent_rates": rates}
     method = f"{GENE}; one warm call of about {seconds} s; Dask runs on this machine too"
     yield Measurement("rate", ours, "events/s", method, details=details)

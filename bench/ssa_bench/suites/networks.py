@@ -11,7 +11,7 @@ from ssa_bench.peers.comparison import beside_peer
 from ssa_bench.results import Measurement, Result, at_least, at_most
 from ssa_bench.suites.gpu import on_h100
 from ssa_bench.timing import Sample, seconds_of
-from ssa_bench.workloads import Workload, through_daemon
+from ssa_bench.workloads import EnoughError, Workload, through_daemon
 from ssa_client import Model, Progress
 
 
@@ -78,10 +78,6 @@ def _on_gpu(bench: Bench, network: _Network) -> Iterator[Measurement]:
         yield Measurement("rate", whole.rate(), "events/s", method, target, whole.details)
 
 
-class _EnoughError(Exception):
-    pass
-
-
 def _window(model: Model, workload: Workload) -> tuple[Progress, Progress]:
     """Enough trajectories to fill a GPU may take minutes to finish, so they are only watched."""
     reports: list[Progress] = []
@@ -90,9 +86,9 @@ def _window(model: Model, workload: Workload) -> tuple[Progress, Progress]:
         if report.events > (reports[-1].events if reports else 0):
             reports.append(report)
         if len(reports) > _WINDOW_REPORTS:
-            raise _EnoughError
+            raise EnoughError
 
-    with suppress(_EnoughError):
+    with suppress(EnoughError):
         model.ensemble(
             until=workload.until,
             points=workload.points,
