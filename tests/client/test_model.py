@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ssa_client
 from ssa_client import Scenario
+from tests.support.truth import assert_mean
 
 # X(t) - X(0) is Poisson, with the integral of k*u as its mean.
 BIRTHS = b"=> X; k*u\nX = 0; k = 1; u = 1"
@@ -22,8 +23,7 @@ def births(ssa):
 def assert_poisson(result, expected, offset=0):
     expected = np.asarray(expected, float)
     assert result.mean["X"].shape == expected.shape
-    error = np.abs(result.mean["X"] - offset - expected)
-    assert (error <= 4.5 * np.sqrt(expected / result.trajectories)).all(), result.mean["X"]
+    assert_mean(result.mean["X"] - offset, expected, expected, result.trajectories)
 
 
 def test_gene_has_its_exact_mean(ssa, backend):

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.support.truth import assert_mean
+
 BIRTH_DEATH = "birth: => X; k*u\ndeath: X => ; g*X\nX = 0; k = 10; g = 1; u = 1"
 """From X = 0 with u = 1, X(t) is Poisson with mean k/g (1 - exp(-g t))."""
 
@@ -24,5 +26,4 @@ def assert_same(first, second, fields=(*STATISTICS, "samples", "final_states", "
 
 
 def assert_poisson_mean(found, expected, count):
-    error = np.abs(np.asarray(found) - expected)
-    assert np.all(error <= 4.5 * np.sqrt(np.asarray(expected) / count)), (found, expected)
+    assert_mean(np.asarray(found), expected, expected, count)

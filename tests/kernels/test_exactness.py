@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.linalg import expm
 
 import ssa_client
@@ -12,7 +13,7 @@ from tests.support.truth import assert_distributed, assert_mean, assert_poisson,
 
 
 def test_isomerization_has_its_multinomial_moments(ssa, backend):
-    count = 2**16 if backend == "cuda" else 512
+    count = 2**16 if backend == "cuda" else 1024
     result = ssa.load("isomerization").ensemble(
         until=1000, points=2, trajectories=count, seed=1, backend=backend
     )
@@ -139,15 +140,34 @@ def test_the_clock_does_not_stall_in_a_hundred_million_events(ssa, backend):
     assert_mean(result.events / 8, 1e8, 1e8, 8)
 
 
-@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (0, 2, 1)])
-def test_a_channel_with_a_hundred_millionth_of_the_total_fires_at_its_rate(ssa, backend, order):
-    lines = ["A => A + P; 700*A", "A => A + R; 1e-5*A", "B => B + Q; 300*B"]
-    text = "\n".join(lines[i] for i in order) + "\nA = 1; B = 1; P = 0; Q = 0; R = 0"
-    count = 200_000 if backend == "cuda" else 3000
-    result = ssa.load(text.encode()).ensemble(
+def rare_firings(ssa, backend, rare_channels, expected):
+    """Each rare channel's firings, given how many lie before, between and after two common ones."""
+    names = [f"R{n}" for n in range(sum(rare_channels))]
+    lines = [f"A => A + {name}; 1e-5*A" for name in names]
+    lines.insert(sum(rare_channels[:2]), "B => B + Q; 300*B")
+    lines.insert(rare_channels[0], "A => A + P; 700*A")
+    lines += ["A = 1; B = 1", *(f"{name} = 0" for name in ["P", "Q", *names])]
+    count = round(expected / 0.01 / len(names))
+    result = ssa.load("\n".join(lines).encode()).ensemble(
         times=[1000], trajectories=count, seed=1, backend=backend
     )
-    assert_mean(result.mean["R"], 0.01, 0.01, count)
+    return np.rint([count * result.mean[name][0] for name in names])
+
+
+def test_channels_with_a_hundred_millionth_of_the_total_fire_at_their_rate(ssa, backend):
+    """A firing costs 1e8 events, so twelve channels share them. The sum must be within 18%."""
+    firings = rare_firings(ssa, backend, (4, 4, 4), expected=600)
+    assert_mean(firings.sum(), 600, 600, 1)
+    # A pick of too few bits would give one channel the share of its neighbours.
+    assert stats.chisquare(firings).pvalue > 1e-4
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("place", [(1, 0, 0), (0, 1, 0), (0, 0, 1)], ids=str)
+def test_a_lone_channel_with_a_hundred_millionth_fires_at_its_rate(ssa, backend, place):
+    """Within 16%, or 10% on a GPU."""
+    expected = 2000 if backend == "cuda" else 800
+    assert_mean(rare_firings(ssa, backend, place, expected), expected, expected, 1)
 
 
 @pytest.mark.parametrize("initial", [16_777_210, 3 * 10**9, 2**53 - 1000])

@@ -42,7 +42,10 @@ def assert_distributed(samples, probabilities):
 
 
 def assert_mean(sample_mean, mean, variance, count):
-    assert np.all(np.abs(sample_mean - mean) <= 4.5 * np.sqrt(np.asarray(variance) / count))
+    """It also fails if the sample is too small to show that a mean is half as large again."""
+    allowance = 4.5 * np.sqrt(np.asarray(variance) / count)
+    assert np.all(allowance <= 0.25 * np.abs(mean)), "too few samples for this test to fail"
+    assert np.all(np.abs(sample_mean - mean) <= allowance)
 
 
 def assert_poisson(result, name, means):
