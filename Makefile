@@ -1,7 +1,7 @@
 # Every target builds what it needs in .venv. Choose the interpreter with `make PYTHON=python3.12`.
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST_ARGS ?= --numprocesses auto --maxprocesses 4
+PYTEST_ARGS ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # The tests compile the CUDA kernels without a GPU once `make nvrtc` has run.
 NVRTC := $(CURDIR)/.tools/nvrtc
@@ -9,13 +9,17 @@ ifneq ($(wildcard .tools/nvrtc/installed),)
 export SSA_TEST_NVRTC ?= $(NVRTC)
 endif
 
-.PHONY: demo test release-check soak lint format dev nvrtc
+.PHONY: demo test test-all release-check soak lint format dev nvrtc
 
 demo: .venv/installed
 	$(BIN)/ssa-client ensemble gene --until 60 --points 7 -n 100000 --quantiles 0.05,0.5,0.95
 
 test: dev
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest -m 'not long' $(PYTEST_ARGS)
+
+# `make test-all ONLY=long` runs just what `make test` leaves out.
+test-all: dev
+	$(BIN)/pytest -m '$(ONLY)' $(PYTEST_ARGS)
 
 release-check: dev
 	PATH="$$PATH:$(CURDIR)/.tools/grpc/bin" $(BIN)/pytest tests/release

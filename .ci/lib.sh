@@ -8,6 +8,7 @@ export UV_LINK_MODE=copy UV_PYTHON_DOWNLOADS=never
 # The tests start hundreds of processes. Compile each module once, and only if it is used.
 unset PYTHONDONTWRITEBYTECODE
 export PIP_COMPILE=false
+export SSA_TEST_NO_SKIPS=1
 
 SCRATCH=$(mktemp -d)
 trap 'rm -rf "$SCRATCH"' EXIT

@@ -1,5 +1,7 @@
 import os
+import tempfile
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -7,8 +9,31 @@ from tests.support.daemon import Daemon
 
 # gRPC's fork handlers add noise and stalls to every subprocess that a test starts.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+# OpenBLAS's idle threads spin, which doubles the cost of importing NumPy in each of them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 collect_ignore = ["release"]  # a long test, which runs only when it is named
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: left to `make test-all`, unlike most tests")
+    config.addinivalue_line("markers", "may_skip: needs what even CI may not have")
+    if "SSA_TEST_CACHE" not in os.environ:  # xdist's workers inherit it
+        folder = tempfile.TemporaryDirectory(prefix="ssa-test-cache-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["SSA_TEST_CACHE"] = folder.name
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI sets SSA_TEST_NO_SKIPS, so that missing data or a missing tool cannot pass unseen."""
+    report = yield
+    is_excused = hasattr(report, "wasxfail") or any(
+        map(item.get_closest_marker, ("gpu", "may_skip"))
+    )
+    if report.skipped and os.environ.get("SSA_TEST_NO_SKIPS") and not is_excused:
+        report.outcome, report.longrepr = "failed", f"SSA_TEST_NO_SKIPS: {report.longrepr[-1]}"
+    return report
 
 
 @cache
@@ -33,10 +58,9 @@ def backend(request):
 
 
 @pytest.fixture(scope="session")
-def kernel_cache(tmp_path_factory):
+def kernel_cache():
     """One cache directory for every daemon of a test run, so that a model compiles once."""
-    base = tmp_path_factory.getbasetemp()
-    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kernel-cache"
+    return Path(os.environ["SSA_TEST_CACHE"])
 
 
 @pytest.fixture(scope="session")

@@ -18,4 +18,4 @@ done
 "$UV" pip install --quiet --python "$venv" --constraint "$SCRATCH/lowest.txt" \
     hypothesis pytest pytest-timeout pytest-xdist scipy
 mapfile -t tests < <(grep -v '^#' .ci/lowest-tests.txt)
-"$venv/bin/pytest" --quiet --numprocesses 2 "${tests[@]}"
+"$venv/bin/pytest" --quiet --numprocesses 2 -m 'not long' "${tests[@]}"

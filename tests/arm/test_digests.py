@@ -1,5 +1,6 @@
 """The Jetson's CPU code gives the committed bits."""
 
+import platform
 import shutil
 
 import pytest
@@ -7,6 +8,9 @@ import pytest
 from ssa_kernels import Backend
 from tests.arm.emulated import COMPILER, EMULATOR, EmulatedArm
 from tests.support.digests import CASES, committed, digest
+
+# On Arm itself CI installs no emulator, since the other tests run this code.
+pytestmark = [pytest.mark.may_skip] if platform.machine() == "aarch64" else []
 
 
 @pytest.fixture(scope="module")

@@ -48,6 +48,7 @@ def test_a_quick_run_reports_what_it_measured_and_what_it_could_not(tmp_path):
     ]
 
 
+@pytest.mark.may_skip
 @pytest.mark.parametrize("peer", PEERS)
 def test_a_peer_agrees_with_the_daemon(tmp_path, peer):
     try:

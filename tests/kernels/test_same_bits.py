@@ -81,6 +81,7 @@ def test_threads_share_a_kernel():
 
 @pytest.mark.parametrize("name", ["vilar", "ccasr", "widening", "functions", "grouped events"])
 @pytest.mark.parametrize("instruction_set", ["avx2", "portable"])
+@pytest.mark.may_skip
 def test_instruction_sets_agree(name, instruction_set):
     try:
         backend_named(instruction_set)

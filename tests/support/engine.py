@@ -1,6 +1,7 @@
 """Runs the kernels without a daemon, for tests of what the wire does not expose."""
 
 import functools
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from ssa_kernels import CpuBackend, CudaBackend, Ensemble, EnsembleSpec, Summary
 from ssa_kernels.methods.direct import MAX_CHANNELS
 from ssa_kernels.readers import read_model
 
-CACHE = Path(__file__).parents[2] / "build" / "test-kernels"
+_ROOT = os.environ.get("SSA_TEST_CACHE") or Path(__file__).parents[2] / "build"
+CACHE = Path(_ROOT, "ssa-compiled")
+"""Where the test run's daemons keep their kernels."""
 
 
 def for_method(text, method):
