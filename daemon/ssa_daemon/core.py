@@ -26,7 +26,6 @@ VERSION = version("ssa-service")
 class Core:
     def __init__(self, settings: Settings, store: Store, crashes: Crashes, memory: Memory) -> None:
         self.settings = settings
-        self.store = store
         self.crashes = crashes
         self.memory = memory
         self.power = Power(settings)

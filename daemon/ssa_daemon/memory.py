@@ -33,7 +33,6 @@ _LIMIT = Gauge("ssa_memory_limit_bytes", "The bytes that each pool may hold.", [
 
 class Pool:
     def __init__(self, name: str, purpose: str, setting: str, share: float, memory: Memory) -> None:
-        self.name = name
         self.purpose = purpose
         self.setting = setting
         self.share = share

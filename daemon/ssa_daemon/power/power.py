@@ -8,11 +8,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from prometheus_client import REGISTRY
 from prometheus_client.core import Metric
-from prometheus_client.registry import Collector
 
 from ssa_daemon import metrics
 from ssa_daemon.logs import log
@@ -25,7 +24,9 @@ from ssa_daemon.power.governor import Governor
 from ssa_daemon.power.gpu_clock import ClockSteering, GpuClock
 from ssa_daemon.power.jetson import Jetson, is_jetson
 from ssa_daemon.power.sensors import STALE_SECONDS, Reading, Sensors, Status
-from ssa_daemon.settings import Settings
+
+if TYPE_CHECKING:
+    from ssa_daemon.settings import Settings
 
 _JETSON_BUDGET_WATTS = 15.0
 _POWER_SECONDS = 0.1
@@ -57,7 +58,7 @@ class Metered(Protocol):
     def work_done(self, processor: Any) -> tuple[float, float] | None: ...
 
 
-class Power(Collector):
+class Power:
     """Until `start`, it has only looked at the machine."""
 
     def __init__(self, settings: Settings) -> None:

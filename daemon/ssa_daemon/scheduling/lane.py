@@ -122,14 +122,11 @@ class Lane:
     def _work(self) -> None:
         while not self._is_closing:
             self._serve_once()  # a function of its own, so that no job stays referenced while idle
-            if self._trim_seconds:
-                self._trim()
-
-    def _trim(self) -> None:
-        try:
-            self.processor.backend.device.trim()
-        except Exception as error:
-            self._on_error(error)
+            try:
+                if self._trim_seconds:
+                    self.processor.backend.device.trim()
+            except Exception as error:
+                self._on_error(error)
 
     def _serve_once(self) -> None:
         with self._lock:

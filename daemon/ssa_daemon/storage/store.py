@@ -58,13 +58,9 @@ class Store:
             raise
         except database.ERRORS as error:
             if database.is_damage(error):
-                raise self.damaged(str(error)) from error
+                how = f"{self._path} is damaged ({error})"
+                raise StorageError(f"{how}. Stop the daemon; {_remedy(self._path)}") from error
             raise StorageError(f"the daemon cannot use its state directory: {error}") from error
-
-    def damaged(self, how: str) -> StorageError:
-        return StorageError(
-            f"{self._path} is damaged ({how}). Stop the daemon; {_remedy(self._path)}"
-        )
 
     def checkpoint(self) -> None:
         """Moves all into the main file. SQLite drops a damaged write-ahead log without a word."""
