@@ -8,6 +8,7 @@ import pytest
 from ssa_kernels import Backend
 from tests.arm.emulated import COMPILER, EMULATOR, EmulatedArm
 from tests.support.digests import CASES, committed, digest
+from tests.support.marks import long_but
 
 # On Arm itself CI installs no emulator, since the other tests run this code.
 pytestmark = [pytest.mark.may_skip] if platform.machine() == "aarch64" else []
@@ -22,6 +23,6 @@ def arm(tmp_path_factory):
         yield Backend(device)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", long_but(CASES, "gene", "grouped events"))
 def test_neon_gives_the_committed_digest(arm, name):
     assert digest(name, backend=arm, seconds=1.0) == committed()[name]

@@ -12,6 +12,7 @@ from ssa_bench.control.rate_equations import RatePlanner, predict
 from ssa_bench.control.scenarios import BALANCING, BRINK, TRACKING
 
 
+@pytest.mark.long
 def test_the_daemon_steers_independent_cells_far_better_than_bang_bang(ssa):
     scenario = replace(TRACKING, cells=12)
     run = ssa.experiment("bench-tracking", "ccasr", seed=1, backend="cpu")
@@ -24,6 +25,7 @@ def test_the_daemon_steers_independent_cells_far_better_than_bang_bang(ssa):
     assert ours.value + margin < theirs.value
 
 
+@pytest.mark.long
 def test_the_rate_planner_is_a_strong_rival_on_the_daemons_estimates(ssa):
     scenario = replace(TRACKING, cells=8)
     run = ssa.experiment("bench-rates", "ccasr", seed=1, backend="cpu")
@@ -52,6 +54,7 @@ def test_cells_match_reference_moments_under_delayed_light(light, mean, sd):
     assert cells.counts[2].std() == pytest.approx(sd, rel=0.04)
 
 
+@pytest.mark.long
 def test_bistable_cells_are_those_of_the_shipped_model(ssa):
     cells = Cells(BISTABLE, 2000, seed=1)
     while cells.time < 250:

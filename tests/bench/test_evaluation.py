@@ -31,6 +31,7 @@ def evaluated(directory, *arguments):
     return values, {each["name"]: each["reason"] for each in document["skipped"]}
 
 
+@pytest.mark.long
 def test_a_sweep_on_a_cpu_stops_at_its_limit_and_calls_a_projection_one(tmp_path):
     tree = Tree(tmp_path / "root", "orin-nano")
     (tree.root / "sys/firmware/devicetree/base/model").write_text("<b>Carrier</b>\0")
@@ -80,6 +81,7 @@ def test_a_sweep_announces_its_repeats_and_names_flags_that_reach_a_size(tmp_pat
     assert swept(3, 1, quick=True)[1].endswith("give --time-limit 620")
 
 
+@pytest.mark.long
 def test_a_cpu_alone_gets_its_ceilings_and_no_invented_energy(tmp_path):
     earlier = ("results.json", "results.txt", "report.html")
     for name in (*earlier, "gpu-clock.json"):
@@ -121,6 +123,7 @@ def test_an_interrupted_run_says_so(tmp_path, monkeypatch):
         assert "did not finish" in (tmp_path / name).read_text()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -162,6 +165,7 @@ def test_a_projection_takes_the_tighter_limit():
     assert projected_rate(400, True, device, orin) == pytest.approx(10)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

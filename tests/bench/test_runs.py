@@ -48,6 +48,7 @@ def test_a_quick_run_reports_what_it_measured_and_what_it_could_not(tmp_path):
     ]
 
 
+@pytest.mark.long
 @pytest.mark.may_skip
 @pytest.mark.parametrize("peer", PEERS)
 def test_a_peer_agrees_with_the_daemon(tmp_path, peer):
@@ -59,6 +60,7 @@ def test_a_peer_agrees_with_the_daemon(tmp_path, peer):
     assert measured[f"peers.{peer}.gene.{peer}_rate"]["details"]["standard_errors_apart"] < 6
 
 
+@pytest.mark.long
 def test_without_the_peer_our_rate_is_still_measured(tmp_path):
     bare = tmp_path / "python"
     only_numpy = tmp_path / "site"
@@ -101,6 +103,7 @@ def test_a_failing_step_loses_nothing_else(tmp_path):
     assert not results[3].failed and results[3].reason == "no meter"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

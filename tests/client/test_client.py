@@ -66,6 +66,7 @@ def test_a_closed_client_says_so(ssa):
         ssa.info()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("script", EXAMPLE_SCRIPTS, ids=lambda path: path.name)
 def test_the_example_scripts_run(daemon, script):
     environment = clean_environment(SSA_ADDRESS=daemon.address)

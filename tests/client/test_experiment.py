@@ -129,6 +129,7 @@ def run_script(name, *arguments, **environment):
     return done.stdout.splitlines()
 
 
+@pytest.mark.long
 def test_the_example_loop_reaches_its_targets(daemon):
     lines = [
         line.replace(",", "").split()

@@ -167,6 +167,7 @@ def test_any_number_is_read_exactly(tmp_path_factory, values):
     assert [frame[0].values["y"] for frame in frames.values()] == values
 
 
+@pytest.mark.long
 def test_a_rehearsal_of_ccasr_beats_bang_bang(cli, ssa):
     done = cli("experiment rehearse ccasr --cells 5 --until 450 --seed 1")
     predictive, bang_bang = map(float, re.findall(r"RMS error (\S+)", done.out))

@@ -47,6 +47,7 @@ def test_racing_clients_share_one_daemon(started, tmp_path):
     assert stat.S_IMODE((tmp_path / "ssa").stat().st_mode) == 0o700
 
 
+@pytest.mark.long
 def test_it_is_replaced_when_killed_and_leaves_when_idle(started, tmp_path, monkeypatch):
     monkeypatch.setattr(_private_daemon, "_IDLE_SECONDS", 2)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ("too long for a socket " * 6)))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support.data import data_path, read_columns
+from tests.support.marks import long_but
 from tests.support.networks import Read
 
 CASES = [f"{number:05}" for number in range(1, 40)]
@@ -46,7 +47,7 @@ def test_all_versions_read_to_the_same_network(case):
         assert other.meaning() == first.meaning()
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", long_but(CASES, "00001", "00020", "00028", "00030"))
 def test_means_and_variances(load, backend, case, request):
     usual = 1000 if case in COSTLY else 10_000
     trajectories = int(os.environ.get("SSA_DSMTS_TRAJECTORIES", usual))

@@ -5,6 +5,7 @@ import pytest
 
 import ssa_client
 from tests.support.data import data_path, read_columns
+from tests.support.marks import long_but
 
 # With the size of the sample behind each reference.
 WITH_REFERENCE = {
@@ -56,7 +57,7 @@ def test_every_model_is_covered():
     assert {path.name for path in files} == covered
 
 
-@pytest.mark.parametrize("name", WITH_REFERENCE)
+@pytest.mark.parametrize("name", long_but(WITH_REFERENCE, "multisite2.net", "proctor2008_p53.xml"))
 def test_agrees_with_the_reference(load, backend, name):
     path = data_path("models", name)
     reference = read_columns(path.with_suffix(".reference.csv"))
@@ -85,7 +86,7 @@ def test_agrees_with_the_reference(load, backend, name):
     assert compared >= 10
 
 
-@pytest.mark.parametrize("name", RUN_AS_THEY_ARE)
+@pytest.mark.parametrize("name", long_but(RUN_AS_THEY_ARE, "egfr_net.net"))
 def test_runs(load, backend, name):
     model = load(data_path("models", name))
     result = model.ensemble(
@@ -94,6 +95,7 @@ def test_runs(load, backend, name):
     assert result.events > 8 * 100
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", NEED_SCALING)
 def test_runs_once_scaled_as_its_refusal_advises(load, backend, name):
     species, scale, until = NEED_SCALING[name]
@@ -103,6 +105,7 @@ def test_runs_once_scaled_as_its_refusal_advises(load, backend, name):
     assert model.ensemble(until=until, points=2, trajectories=8, seed=1, backend=backend).events > 0
 
 
+@pytest.mark.long
 def test_an_irreversible_net_rate_is_named_at_load_and_when_it_turns_negative(load):
     path = data_path("models", "koo2013_calcium.xml")
     with pytest.raises(ssa_client.ModelError, match=r"'s3'.*--molecules-per-unit"):

@@ -72,6 +72,7 @@ def test_a_request_in_flight_at_two_crashes_is_refused_for_a_while(start_daemon)
     assert later.log("the last run crashed") == []
 
 
+@pytest.mark.long
 def test_kills_never_count_against_a_step_but_faults_do(crash, refusals):
     crash(signal.SIGKILL, STEP)
     crash(signal.SIGKILL, STEP)
@@ -87,6 +88,7 @@ def test_a_step_beside_the_culprit_is_spared(crash, refusals):
     assert refusals() == [ENSEMBLE]
 
 
+@pytest.mark.long
 def test_a_success_or_a_damaged_history_clears_the_record(crash, refusals, tmp_path):
     crash(signal.SIGKILL, ENSEMBLE)
     with open_crashes(tmp_path, 600) as crashes:
@@ -99,6 +101,7 @@ def test_a_success_or_a_damaged_history_clears_the_record(crash, refusals, tmp_p
     assert refusals() == []
 
 
+@pytest.mark.long
 def test_a_step_that_is_killed_twice_goes_through(start_daemon):
     daemon = start_daemon(backend="cpu", cpu_threads=1)
     frame = {"key": 1, "time": 0, "cells": range(300), "measured": {"gfp": [110] * 300}}

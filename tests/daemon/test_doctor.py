@@ -33,6 +33,7 @@ def test_each_fault_comes_with_its_remedy(run):
     assert "FIX  power_budget in " in run("power_budget = -1", "doctor").stdout
 
 
+@pytest.mark.long
 def test_check_judges_the_settings_without_starting(run, tmp_path):
     assert run("", "--check").returncode == 0
     misspelt = run("", "--check", SSA_DAEMON_POWER_BUGDET="10")
@@ -47,6 +48,7 @@ def test_check_judges_the_settings_without_starting(run, tmp_path):
     assert not (tmp_path / "state").exists()
 
 
+@pytest.mark.long
 def test_a_broken_preloaded_model_stops_the_start(run):
     done = run("preload = ['ssa.toml']\nmetrics = 'off'\nidle_exit = 1\nbackend = 'cpu'")
     assert done.returncode == 2

@@ -48,6 +48,7 @@ def wait_for_restart(daemon):
     daemon.metrics_url = daemon.log("ready")[1]["metrics"]
 
 
+@pytest.mark.long
 def test_models_and_pinned_experiments_take_up_a_gpu_that_comes_late(board, tmp_path):
     board.driver.touch()
     daemon = board.start()
@@ -75,6 +76,7 @@ def test_models_and_pinned_experiments_take_up_a_gpu_that_comes_late(board, tmp_
     assert daemon.stop() == 0
 
 
+@pytest.mark.long
 def test_it_restarts_once_at_most_and_never_into_broken_settings(board):
     board.driver.write_text("works everywhere but in the daemon")
     daemon = board.start()

@@ -53,6 +53,7 @@ def test_sigterm_fails_long_calls_and_exits_cleanly(start_daemon, backend):
     assert daemon.log()[-1]["event"] == "stopped"
 
 
+@pytest.mark.long
 def test_an_attachment_or_a_call_postpones_the_idle_exit(start_daemon):
     daemon = start_daemon("--idle-exit", 1, backend="cpu")
     attached = daemon.stub.Attach(pb.AttachRequest())
@@ -67,6 +68,7 @@ def test_an_attachment_or_a_call_postpones_the_idle_exit(start_daemon):
     assert daemon.log("stopping")[0]["why"] == "idle"
 
 
+@pytest.mark.long
 def test_a_second_daemon_takes_neither_the_state_nor_an_address(start_daemon, fail_to_start):
     first = start_daemon("--listen", "127.0.0.1:0", backend="cpu")
     status, message = fail_to_start("--state-dir", first.state_dir)
@@ -78,6 +80,7 @@ def test_a_second_daemon_takes_neither_the_state_nor_an_address(start_daemon, fa
     assert first.info().process_id == first.process.pid
 
 
+@pytest.mark.long
 def test_a_live_socket_or_another_file_is_never_replaced(daemon, fail_to_start):
     status, message = fail_to_start("--listen", daemon.address)
     assert (status, "another process is listening" in message) == (1, True)
@@ -120,6 +123,7 @@ def test_flags_win_over_the_environment_which_wins_over_the_file(start_daemon, t
     assert limits == {pb.PRIORITY_BATCH: 2, pb.PRIORITY_CONTROL: 1}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("file", "flags", "environment", "cause"),
     [

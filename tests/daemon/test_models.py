@@ -105,6 +105,7 @@ def test_concurrent_loads_compile_once(daemon):
     assert loads(daemon, "compiler") == before + 1
 
 
+@pytest.mark.long
 def test_models_survive_a_kill_and_a_damaged_or_missing_cache(start_daemon):
     daemon = start_daemon(cache_dir=None)
     common_files = cached_files(daemon)
@@ -133,6 +134,7 @@ def test_models_survive_a_kill_and_a_damaged_or_missing_cache(start_daemon):
     restart_and_run(cached_files(daemon), lambda path: path.write_bytes(b""), compiles=1)
 
 
+@pytest.mark.long
 def test_the_least_recently_used_models_leave_memory_and_then_the_store(start_daemon):
     daemon = start_daemon(max_resident_models=2, max_stored_models=3)
     kept, second = daemon.load(variant(0)), daemon.load(variant(1))
@@ -151,6 +153,7 @@ def test_the_least_recently_used_models_leave_memory_and_then_the_store(start_da
     assert daemon.run(third).trajectories == 8
 
 
+@pytest.mark.long
 def test_the_disk_cache_is_bounded_and_spares_other_files(start_daemon, tmp_path):
     bystander = tmp_path / "notes.txt"
     bystander.write_text("mine")

@@ -2,6 +2,8 @@ import itertools
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from ssa_daemon.storage.database import checksum
 from tests.daemon.models import BIRTH_DEATH, assert_same
 from tests.support.daemon import refused
@@ -22,6 +24,7 @@ def test_requests_without_a_seed_draw_consecutive_reproducible_ranges(daemon, ge
     assert_same(again, second)
 
 
+@pytest.mark.long
 def test_no_range_is_handed_out_twice_across_threads_blocks_and_kills(start_daemon):
     daemon = start_daemon(backend="cpu")
     model = daemon.load(BIRTH_DEATH)

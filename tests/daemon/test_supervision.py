@@ -58,6 +58,7 @@ def manager(request, daemon):
         yield manager
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("manager", ["", "@"], ids=["path", "abstract"], indirect=True)
 def test_ready_means_warm_and_the_watchdog_is_fed(start_daemon, manager, tmp_path):
     (tmp_path / "births.ant").write_text(BIRTH_DEATH)
@@ -107,6 +108,7 @@ def test_reload_applies_what_it_can_and_survives_a_broken_file(start_daemon, man
     assert (daemon.metric("ssa_settings_valid"), daemon.metric("ssa_power_budget_watts")) == (1, 15)
 
 
+@pytest.mark.long
 def test_only_a_sticky_error_ends_the_process(start_daemon):
     daemon = start_daemon(command=faulty("raise DeviceError('no', int(ensemble.spec.times[0]))"))
     model = daemon.load(BIRTH_DEATH)

@@ -97,6 +97,7 @@ def test_energy_fits_load(tmp_path, block):
     assert EnergyFit.load(tmp_path / "fit.json").steps
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_example_scripts_succeed(run, script):
     assert run(sys.executable, script, MANUALS_ADDRESS)

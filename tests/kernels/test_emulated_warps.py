@@ -13,6 +13,7 @@ from ssa_kernels.runtime.devices.cxx import CxxToolchain
 from ssa_kernels.runtime.packing import INCLUDE_ROOT
 from tests.support.digests import HARD_ON_WARPS, committed, digest
 from tests.support.engine import simulate
+from tests.support.marks import long_but
 
 EMULATOR = f'#include "{Path(__file__).with_name("warp_emulator.h")}"\n'
 
@@ -39,11 +40,12 @@ def emulated(tmp_path_factory):
     return backend
 
 
-@pytest.mark.parametrize("name", ["vilar", "widening", "events"])
+@pytest.mark.parametrize("name", long_but(["vilar", "widening", "events"], "widening"))
 def test_the_digests_hold(emulated, name):
     assert digest(name, backend=emulated, seconds=1e-3) == committed()[name]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", HARD_ON_WARPS)
 def test_models_that_are_hard_on_warps(emulated, name):
     text, times = HARD_ON_WARPS[name]

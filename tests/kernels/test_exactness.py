@@ -12,6 +12,7 @@ from ssa_kernels.readers.antimony import antimony_to_sbml
 from tests.support.truth import assert_distributed, assert_mean, assert_poisson, master_equation
 
 
+@pytest.mark.long
 def test_isomerization_has_its_multinomial_moments(ssa, backend):
     count = 2**16 if backend == "cuda" else 1024
     result = ssa.load("isomerization").ensemble(
@@ -88,6 +89,7 @@ def test_an_input_acts_when_every_propensity_is_zero(run):
     assert_poisson(result, "X", [0, 0, 30])
 
 
+@pytest.mark.long
 def test_the_telegraph_model_has_its_bursts(run):
     text = """
         Off => On; 0.05*Off
@@ -134,6 +136,7 @@ def test_names_never_reach_the_source(ssa, backend):
         assert_poisson(result, name, [mean])
 
 
+@pytest.mark.long
 def test_the_clock_does_not_stall_in_a_hundred_million_events(ssa, backend):
     model = ssa.load(b"A => B; A\nB => A; B\nA = 1000; B = 0")
     result = model.ensemble(times=[1e5], trajectories=8, seed=1, backend=backend)
@@ -192,6 +195,7 @@ def test_a_law_sees_the_last_molecule_of_a_large_count(run, limit):
     assert (result.mean["X"][1], result.sd["X"][1]) == (limit, 0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("law", "rate"),
     [

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -51,6 +52,7 @@ def reactions(draw):
     return Reaction(reactants, products, rate, draw(st.sampled_from(["falling", "power", "hill"])))
 
 
+@pytest.mark.long
 @settings(
     max_examples=12,
     derandomize=True,

@@ -9,6 +9,7 @@ from ssa_kernels import NUMERICS_VERSION, ToolchainError
 from tests.support.data import example
 from tests.support.digests import CASES, HARD_ON_WARPS, committed, digest
 from tests.support.engine import backend_named, for_method, simulate
+from tests.support.marks import long_but
 from tests.support.truth import assert_mean
 
 
@@ -79,7 +80,9 @@ def test_threads_share_a_kernel():
     assert digests == {committed()["gene"]}
 
 
-@pytest.mark.parametrize("name", ["vilar", "ccasr", "widening", "functions", "grouped events"])
+@pytest.mark.parametrize(
+    "name", long_but(["vilar", "ccasr", "widening", "functions", "grouped events"], "functions")
+)
 @pytest.mark.parametrize("instruction_set", ["avx2", "portable"])
 @pytest.mark.may_skip
 def test_instruction_sets_agree(name, instruction_set):

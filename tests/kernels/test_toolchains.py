@@ -17,6 +17,7 @@ from ssa_kernels.tasks.filter import FILTER
 from ssa_kernels.tasks.plan import PLAN
 from tests.support.data import EXAMPLES, example
 from tests.support.digests import CASES
+from tests.support.marks import long_but
 
 MODELS = {path.stem: path.read_bytes() for path in sorted(EXAMPLES.glob("*.ant"))}
 MODELS |= {name: CASES[name][0].encode() for name in ("functions", "events", "grouped events")}
@@ -38,7 +39,7 @@ def assert_compiles_without_spills(nvrtc, source):
     assert "warning" not in log
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", long_but(MODELS, "gene", "grouped events"))
 def test_models_compile_for_jetsons(nvrtc, name):
     assert_compiles_without_spills(nvrtc, nvrtc.source_of(lower(read_model(MODELS[name]))))
 
@@ -48,7 +49,7 @@ def test_shared_code_compiles_for_jetsons(nvrtc, source):
     assert_compiles_without_spills(nvrtc, source)
 
 
-@pytest.mark.parametrize("name", ["ccasr", "grouped events"])
+@pytest.mark.parametrize("name", long_but(["ccasr", "grouped events"], "ccasr"))
 @pytest.mark.parametrize("task", [FILTER, PLAN], ids=["filter", "plan"])
 def test_experiments_compile_for_jetsons(nvrtc, name, task):
     program = lower(read_model(MODELS[name]))

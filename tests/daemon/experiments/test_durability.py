@@ -88,6 +88,7 @@ def test_an_abandoned_step_changes_nothing(experiment, backend):
     assert run_frames(run, [1]) == run_frames(reference, [1])
 
 
+@pytest.mark.long
 def test_kills_at_random_moments_change_no_decision(own, experiment, backend):
     daemon, run = own(backend, experiment_snapshot_steps=3)
     found, kills, moments = [], 5, random.Random(1)

@@ -69,6 +69,7 @@ def test_large_steps_move_an_automatic_experiment_to_the_gpu(experiment):
     assert run.step(key=1, time=1, cells=["a", *range(15_000)], target=9).backend == "cuda"
 
 
+@pytest.mark.long
 def test_a_hot_board_searches_less_says_so_and_replays(start_daemon, tmp_path):
     board = Tree(tmp_path / "root")
     daemon = start_daemon(sensor_root=board.root, backend="cpu")

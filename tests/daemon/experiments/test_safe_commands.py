@@ -40,6 +40,7 @@ def test_the_healthy_cells_decide_and_the_other_is_flagged(
     assert found.plan["u"].tolist() == [[1] * 4, [1 if shared == "true" else 0.25] * 4, [1] * 4]
 
 
+@pytest.mark.long
 def test_cells_that_fail_under_different_plans_do_not_veto_them_all(experiment):
     model = MODEL + "=> Z; 1e4*piecewise(u, X > 2000, 1 - u, X > 1000, 0)\nZ = 0\n"
     run = experiment(spec_of("choices = [0, 1], shared = true", "max_events = 1000"), model=model)
