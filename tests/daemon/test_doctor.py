@@ -25,6 +25,7 @@ def test_a_healthy_machine_passes_and_nothing_is_written(run, daemon, tmp_path):
     assert [each.name for each in tmp_path.iterdir()] == ["ssa.toml"]
 
 
+@pytest.mark.long
 def test_each_fault_comes_with_its_remedy(run):
     done = run("listen = '0.0.0.0:1'\ncache_dir = 'ssa.toml'", "doctor", CXX="no-such-compiler")
     assert (done.returncode, done.stderr) == (1, "")

@@ -21,6 +21,7 @@ LAWS = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("law", LAWS)
 def test_both_methods_see_the_same_law(backend, law):
     x, y = (grid.reshape(1, -1) for grid in np.meshgrid(*[np.array(COUNTS, float)] * 2))
