@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ssa_client._client import Client, connect
+    from ssa_client._daemon_info import DaemonInfo
     from ssa_client._ensembles.arrays import Histogram
     from ssa_client._ensembles.request import Scenario
     from ssa_client._ensembles.result import EnsembleResult
@@ -34,8 +35,8 @@ if TYPE_CHECKING:
     from ssa_client._experiments.info import ExperimentDescription, ExperimentInfo, ExperimentSpec
     from ssa_client._experiments.log import LoggedStep, ReplayedStep
     from ssa_client._fleet import Fleet, connect_fleet
-    from ssa_client._info import DaemonInfo, ModelDescription, ModelInfo
     from ssa_client._models.files import example_models
+    from ssa_client._models.info import ModelDescription, ModelInfo
     from ssa_client._models.model import Model
 
 __all__ = [
@@ -74,9 +75,9 @@ __all__ = [
 ]
 
 _HOMES = (
-    *("_errors", "_models.files", "_info", "_ensembles.request", "_ensembles.run"),
-    *("_ensembles.arrays", "_ensembles.result", "_models.model", "_client", "_experiments.info"),
-    *("_experiments.decision", "_experiments.log", "_experiments.experiment", "_fleet"),
+    *("_errors", "_models.files", "_models.info", "_daemon_info", "_ensembles.request"),
+    *("_ensembles.run", "_ensembles.arrays", "_ensembles.result", "_models.model", "_client"),
+    *("_experiments.info", "_experiments.log", "_experiments.experiment", "_fleet"),
 )
 
 if not TYPE_CHECKING:

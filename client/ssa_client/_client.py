@@ -9,10 +9,12 @@ from ssa_client._connection.address import DEFAULT_WAIT_SECONDS
 from ssa_client._connection.channel import Connection
 from ssa_client._connection.credentials import Credentials, File
 from ssa_client._connection.removal import remove
+from ssa_client._daemon_info import DaemonInfo
 from ssa_client._errors import ModelWarning
-from ssa_client._info import DaemonInfo, ModelInfo, daemon_info, model_info
 from ssa_client._models.hosts import DaemonHost
+from ssa_client._models.info import ModelInfo
 from ssa_client._models.model import Model, ModelLoader
+from ssa_client._records import record
 from ssa_proto import simulation_pb2 as wire
 
 if TYPE_CHECKING:  # an ensemble does not wait for these to load
@@ -49,16 +51,13 @@ class Client(ModelLoader):
     """A connection to a daemon, made by `connect`. Threads may share it."""
 
     def __init__(self, connection: Connection) -> None:
+        self.address = connection.address
         self._connection = connection
-
-    @property
-    def address(self) -> str:
-        return self._connection.address
 
     def models(self) -> list[ModelInfo]:
         """The models that the daemon has stored, most recently used first."""
         call = partial(self._connection.simulation.ListModels, wire.ListModelsRequest())
-        return [model_info(model) for model in self._connection.call(call).models]
+        return [record(ModelInfo, model) for model in self._connection.call(call).models]
 
     def unload(self, model: Model | ModelInfo | str) -> None:
         """Makes the daemon forget a model, given as itself or by its id."""
@@ -116,7 +115,9 @@ class Client(ModelLoader):
     def info(self) -> DaemonInfo:
         """The daemon's version, hardware, load and limits."""
         call = partial(self._connection.simulation.GetInfo, wire.GetInfoRequest())
-        return daemon_info(self.address, self._connection.call(call))
+        reply = self._connection.call(call)
+        limits = {field.name: value for field, value in reply.limits.ListFields()}
+        return record(DaemonInfo, reply, address=self.address, limits=limits)
 
     def close(self) -> None:
         """Sends any steps that the daemon missed, cancels the calls in flight, and disconnects."""
@@ -124,12 +125,3 @@ class Client(ModelLoader):
 
     def _host(self, source: wire.LoadModelRequest) -> DaemonHost:
         return DaemonHost(self._connection, source)
-
-    def __enter__(self) -> "Client":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        return f"<Client of {self.address}>"

@@ -9,7 +9,7 @@ from ssa_client._connection.channel import Connection
 
 def remove(
     connection: Connection,
-    exists: Callable[[float | None], bool],
+    exists: Callable[[float | None], object],
     delete: Callable[[float | None], object],
 ) -> None:
     """Raises NotFoundError only if it was missing before the first try, whose reply may be lost."""
@@ -29,9 +29,9 @@ def remove(
     connection.call(attempt)
 
 
-def _may_exist(exists: Callable[[float | None], bool], timeout: float | None) -> bool:
+def _may_exist(exists: Callable[[float | None], object], timeout: float | None) -> bool:
     try:
-        return exists(timeout)
+        return bool(exists(timeout))
     except grpc.RpcError as error:
         if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
             return True  # neither damage nor a crowd of readers may prevent a removal

@@ -8,11 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ssa_client._by_name import ByName
-from ssa_client._ensembles.request import Array, Labels
+from ssa_client._ensembles.request import Labels
 from ssa_client._ensembles.run import RawArrays
-from ssa_client._info import backend_name
-from ssa_client._records import optional
+from ssa_client._records import BACKEND_NAMES, Array, ByName, optional
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array
 
@@ -65,7 +63,7 @@ class EnsembleArrays:
     @property
     def backend(self) -> str:
         """Where it ran: "cpu", "cuda", or "cpu+cuda" if it was split."""
-        return "+".join(sorted(backend_name(each) for each in self._reply.backends))
+        return "+".join(sorted(BACKEND_NAMES[each] for each in self._reply.backends))
 
     @cached_property
     def times(self) -> Array:
@@ -74,7 +72,7 @@ class EnsembleArrays:
     @cached_property
     def species(self) -> tuple[str, ...]:
         """The names that were reported."""
-        return tuple(self._reply.outputs)
+        return tuple(self._reply.outputs[:])
 
     @cached_property
     def sweep(self) -> Mapping[str, Array]:

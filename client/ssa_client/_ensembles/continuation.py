@@ -9,6 +9,7 @@ from typing import Any
 from ssa_client._ensembles.request import Labels, add_per_trajectory
 from ssa_client._ensembles.result import EnsembleResult
 from ssa_client._errors import RequestError
+from ssa_client._records import optional
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array, write_array
 
@@ -99,7 +100,7 @@ def _lead_in(spec: wire.EnsembleSpec, earlier: list[wire.Input]) -> None:
 
 
 def _owner(schedule: wire.Input) -> tuple[str, int | None]:
-    return schedule.name, schedule.scenario if schedule.HasField("scenario") else None
+    return schedule.name, optional(schedule, "scenario")
 
 
 def _settle_past(schedule: wire.Input, start: float, *, is_state: bool) -> None:

@@ -1,4 +1,7 @@
-"""Turns the arguments of `Model.ensemble` into the wire's spec. The daemon checks the values."""
+"""Turns the arguments of `Model.ensemble` into the wire's spec. The daemon checks the values.
+
+An argument that is one value, and is named as its field of the spec, needs nothing here.
+"""
 
 import math
 import operator
@@ -10,28 +13,20 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from google.protobuf.descriptor import FieldDescriptor
 
 from ssa_client._errors import LimitError, RequestError
+from ssa_client._records import BACKENDS, Array, words
 from ssa_proto import MAX_MESSAGE_BYTES
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import write_array
 
-Array = NDArray[np.float64]
 Labels = dict[str, Array]  # for each swept name, its value in each scenario
 
 DEFAULT_POINTS = 101
 DEFAULT_TRAJECTORIES = 1000
 _MAX_CACHED_POINTS = 1000
 _MAX_NUMBERS = MAX_MESSAGE_BYTES // 8
-
-PRIORITIES = {"batch": wire.PRIORITY_BATCH, "control": wire.PRIORITY_CONTROL}
-BACKENDS = {
-    "auto": wire.BACKEND_UNSPECIFIED,
-    "cpu": wire.BACKEND_CPU,
-    "cuda": wire.BACKEND_CUDA,
-    "cpu+cuda": wire.BACKEND_CPU_AND_CUDA,
-}
 
 
 @dataclass(frozen=True)
@@ -213,8 +208,16 @@ def _write_thresholds(spec: wire.EnsembleSpec, thresholds: Any) -> None:
 _Writer = Callable[[wire.EnsembleSpec, Any], None]
 
 
-def _scalar(name: str, convert: Callable[[Any], object]) -> _Writer:
-    return lambda spec, value: setattr(spec, name, convert(value))
+def _choice(name: str, numbers: Mapping[str, int]) -> tuple[_Writer, str]:
+    return lambda spec, word: setattr(spec, name, numbers[word]), f"one of {', '.join(numbers)}"
+
+
+def _scalar(name: str) -> tuple[_Writer, str]:
+    declared = FIELDS[name]
+    if enum := declared.enum_type:
+        return _choice(name, {word: number for number, word in words(enum).items()})
+    convert, expected = _SCALARS[declared.type]
+    return lambda spec, value: setattr(spec, name, convert(value)), expected
 
 
 def _array(name: str) -> _Writer:
@@ -222,14 +225,23 @@ def _array(name: str) -> _Writer:
 
 
 _EXCLUSIVE = (("times", "until"), ("times", "points"), ("sweep", "scenarios"), ("seed", "stream"))
-_UINT64 = "a whole number from 0 to 2^64 - 1"
+_SCALARS: dict[int, tuple[Callable[[Any], object], str]] = {
+    FieldDescriptor.TYPE_BOOL: (bool, "True or False"),
+    FieldDescriptor.TYPE_DOUBLE: (float, "a number"),
+    FieldDescriptor.TYPE_STRING: (str, "text"),
+    FieldDescriptor.TYPE_UINT64: (_whole, "a whole number from 0 to 2^64 - 1"),
+}
+FIELDS = {
+    each.name: each
+    for each in wire.EnsembleSpec.DESCRIPTOR.fields
+    if (each.enum_type or each.type in _SCALARS) and each.default_value != []
+}
+"""Those of the spec that hold one value."""
 _WRITERS: dict[str, tuple[_Writer, str]] = {
+    **{name: _scalar(name) for name in FIELDS},
     "times": (_array("times"), "a list of numbers"),
-    "start": (_scalar("start_time", float), "a number"),
-    "trajectories": (_scalar("trajectories", _whole), "a whole number from 1 to the limit"),
-    "seed": (_scalar("seed", _whole), _UINT64),
-    "first_index": (_scalar("first_index", _whole), _UINT64),
-    "stream": (_scalar("stream", str), "text"),
+    "start": _scalar("start_time"),
+    "trajectories": (_scalar("trajectories")[0], "a whole number from 1 to the limit"),
     "set": (_write_set, 'one number for each name, like {"k": 2}'),
     "inputs": (_write_inputs, 'a schedule for each name, like {"light": {0: 1, 30: 0}}'),
     "sweep": (_write_sweep, 'a list of values for each name, like {"k": [1, 2, 4]}'),
@@ -238,10 +250,8 @@ _WRITERS: dict[str, tuple[_Writer, str]] = {
     "quantiles": (_array("quantile_levels"), "a list of levels from 0 to 1"),
     "histograms": (_write_histograms, 'bin edges for each name, like {"P": [0, 10, 20]}'),
     "thresholds": (_write_thresholds, 'values for each name, like {"P": [500]}'),
-    "raw": (_scalar("include_samples", bool), "True or False"),
-    "final_states": (_scalar("include_final_states", bool), "True or False"),
-    "priority": (_scalar("priority", PRIORITIES.__getitem__), f"one of {', '.join(PRIORITIES)}"),
-    "backend": (_scalar("backend", BACKENDS.__getitem__), f"one of {', '.join(BACKENDS)}"),
-    "budget": (_scalar("budget_seconds", float), "a number of seconds"),
-    "max_events": (_scalar("max_events", _whole), _UINT64),
+    "raw": _scalar("include_samples"),
+    "final_states": _scalar("include_final_states"),
+    "backend": _choice("backend", BACKENDS),
+    "budget": (_scalar("budget_seconds")[0], "a number of seconds"),
 }

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssa_client._connection.channel import Connection
-from ssa_client._ensembles.request import Array, scenario_count
+from ssa_client._ensembles.request import scenario_count
 from ssa_client._errors import DaemonError, LimitError
+from ssa_client._records import Array
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array
 

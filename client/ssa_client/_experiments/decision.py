@@ -6,14 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ssa_client._by_name import ByName
-from ssa_client._ensembles.request import Array
-from ssa_client._experiments.info import BACKEND_NAMES, FILTER_STATUSES, PLAN_STATUSES
-from ssa_client._records import optional
+from ssa_client._records import BACKEND_NAMES, Array, ByName, optional, words
 from ssa_proto import experiments_pb2 as wire
 from ssa_proto.arrays import read_array
 
-_PLAN_STATUSES, _FILTER_STATUSES = np.array(PLAN_STATUSES), np.array(FILTER_STATUSES)
+_PLAN_STATUSES = np.array(["", *words(wire.PlanStatus.DESCRIPTOR).values()])
+_FILTER_STATUSES = np.array(["", *words(wire.FilterStatus.DESCRIPTOR).values()])
 _UNDECIDED = "a step without a target only observes, and changes no input"
 
 

@@ -12,29 +12,16 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
 from ssa_client._connection.channel import Connection
-from ssa_client._ensembles.request import BACKENDS
+from ssa_client._connection.removal import remove
 from ssa_client._errors import RequestError
 from ssa_client._experiments.backlog import NO_TIME_TO_PLAN
 from ssa_client._experiments.decision import Decision
 from ssa_client._experiments.fallback import Fallback
-from ssa_client._experiments.info import (
-    ExperimentDescription,
-    ExperimentInfo,
-    ExperimentSpec,
-    experiment_description,
-    experiment_info,
-    experiment_spec,
-)
-from ssa_client._experiments.log import (
-    LoggedStep,
-    ReplayedStep,
-    delete_log,
-    read_log,
-    replayed_step,
-)
+from ssa_client._experiments.info import ExperimentDescription, ExperimentInfo, ExperimentSpec
+from ssa_client._experiments.log import LoggedStep, ReplayedStep, read_log
 from ssa_client._experiments.spec_files import read_spec_files
 from ssa_client._experiments.step_request import write_request
-from ssa_client._records import optional
+from ssa_client._records import BACKENDS, optional, record
 from ssa_proto import experiments_pb2 as wire
 from ssa_proto.experiments_pb2_grpc import ExperimentServiceStub
 from ssa_proto.simulation_pb2 import Backend
@@ -47,6 +34,7 @@ Id = str | int
 _GRACE_SECONDS = 0.5
 """How long past its budget a step is waited for, before the client falls back."""
 _HAND_OVER_SECONDS = 10.0
+_PAST_EVERY_STEP = 2**62
 
 
 def list_experiments(connection: Connection) -> list[ExperimentInfo]:
@@ -54,7 +42,7 @@ def list_experiments(connection: Connection) -> list[ExperimentInfo]:
     reply = connection.call(partial(call, wire.ListExperimentsRequest()))
     for why in reply.unreadable:
         logging.getLogger("ssa_client").warning("An experiment is left out, since %s", why)
-    return [experiment_info(each) for each in reply.experiments]
+    return [record(ExperimentInfo, each) for each in reply.experiments]
 
 
 class StoredExperiment:
@@ -72,13 +60,13 @@ class StoredExperiment:
     @cached_property
     def spec(self) -> ExperimentSpec:
         call = partial(self._stub.InspectExperiment, wire.InspectExperimentRequest(name=self.name))
-        return experiment_spec(self._connection.call(call).spec)
+        return record(ExperimentSpec, self._connection.call(call).spec)
 
     def inspect(self) -> ExperimentDescription:
         """How far it has come, what was understood from its spec, and how each cell is doing."""
         request = wire.InspectExperimentRequest(name=self.name, include_cells=True)
         call = partial(self._stub.InspectExperiment, request)
-        return experiment_description(self._connection.call(call))
+        return record(ExperimentDescription, self._connection.call(call))
 
     def log(self, first_step: int = 0) -> Iterator[LoggedStep]:
         """Every step from that one on, with its arguments and its decision.
@@ -103,7 +91,7 @@ class StoredExperiment:
             steps, updates = [], self._stub.ReplayExperiment(request, timeout)
             try:
                 for update in updates:
-                    steps.append(replayed_step(update))
+                    steps.append(record(ReplayedStep, update))
                     if progress:
                         progress(steps[-1])
             finally:
@@ -119,7 +107,9 @@ class StoredExperiment:
 
     def delete(self) -> None:
         """Removes it and its log for good."""
-        delete_log(self._connection, self.name)
+        nothing = wire.ReadExperimentLogRequest(name=self.name, first_step=_PAST_EVERY_STEP)
+        delete = partial(self._stub.DeleteExperiment, wire.DeleteExperimentRequest(name=self.name))
+        remove(self._connection, partial(self._stub.ReadExperimentLog, nothing), delete)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
@@ -151,12 +141,12 @@ class Experiment(StoredExperiment):
                 ) from None
         reply = connection.call(partial(self._stub.OpenExperiment, request))
         self.created: bool = reply.created
-        self.info: ExperimentInfo = experiment_info(reply.experiment)
-        self.spec = experiment_spec(reply.spec)
+        self.info: ExperimentInfo = record(ExperimentInfo, reply.experiment)
+        self.spec = record(ExperimentSpec, reply.spec)
         self.warnings: tuple[str, ...] = tuple(reply.warnings)
         self._fallback = Fallback(self.spec, self._stub.StepExperiment.future) if fallback else None
-        if fallback:
-            connection.before_closing.append(self._hand_over)
+        if self._fallback:
+            connection.before_closing.append(partial(self._hand_over, self._fallback))
 
     def step(
         self,
@@ -214,10 +204,8 @@ class Experiment(StoredExperiment):
             self._fallback.catch_up(partial(self._send, timeout=None, started=monotonic()))
         super().close()
 
-    def _hand_over(self) -> None:
-        if self._fallback:
-            send = partial(self._send, timeout=_HAND_OVER_SECONDS, started=monotonic())
-            self._fallback.hand_over(send)
+    def _hand_over(self, fallback: Fallback) -> None:
+        fallback.hand_over(partial(self._send, timeout=_HAND_OVER_SECONDS, started=monotonic()))
 
     def _send(
         self, request: wire.StepExperimentRequest, timeout: float | None, started: float
@@ -244,4 +232,4 @@ class Experiment(StoredExperiment):
 def _backend(name: str) -> Backend.ValueType:
     if name not in BACKENDS:
         raise RequestError(f"backend must be one of {', '.join(BACKENDS)}, not {name!r}")
-    return BACKENDS[name]
+    return Backend.ValueType(BACKENDS[name])

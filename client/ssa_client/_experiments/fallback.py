@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ssa_client import _errors as errors
-from ssa_client._ensembles.request import Array
 from ssa_client._experiments.backlog import Backlog, Launch, Send
 from ssa_client._experiments.decision import Decision
 from ssa_client._experiments.info import ExperimentSpec
+from ssa_client._records import Array
 from ssa_proto import experiments_pb2 as wire
 from ssa_proto.arrays import read_array, write_array
 
@@ -135,15 +135,15 @@ class Fallback:
 
     def _wanted(self, name: str, frame: wire.Frame) -> list[int]:
         """For each of `_known`, the periods in which the input can still serve a target."""
-        lever, horizon = self._spec.inputs[name], self._spec.horizon or 0
-        rows = 1 if lever.shared else len(frame.cells)
+        settings, horizon = self._spec.inputs[name], self._spec.horizon or 0
+        rows = 1 if settings.shared else len(frame.cells)
         if not (frame.target and self._spec.period):
             return [horizon] * rows
         target = read_array(frame, "target")
         is_wish = ~np.isnan(target.reshape(len(frame.cells) if frame.target_per_cell else 1, -1))
         ends = np.arange(1, is_wish.shape[1] + 1) if is_wish.shape[1] > 1 else horizon
-        last = (is_wish * ends).max(axis=None if lever.shared else 1)
-        lag = math.floor(lever.delay / self._spec.period)
+        last = (is_wish * ends).max(axis=None if settings.shared else 1)
+        lag = math.floor(settings.delay / self._spec.period)
         wanted = np.where(last >= horizon, horizon, np.maximum(last - lag, 0))
         return [int(each) for each in np.broadcast_to(wanted, rows)]
 

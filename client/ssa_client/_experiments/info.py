@@ -2,14 +2,6 @@
 
 from dataclasses import dataclass
 
-from ssa_client._ensembles.request import BACKENDS
-from ssa_client._records import record
-from ssa_proto import experiments_pb2 as wire
-
-BACKEND_NAMES: dict[int, str] = {number: name for name, number in BACKENDS.items() if number}
-PLAN_STATUSES = ("", "observed", "complete", "cut short", "fallback")
-FILTER_STATUSES = ("", "tracking", "collapsed", "recovered", "restarted")
-
 
 @dataclass(frozen=True)
 class ExperimentInfo:
@@ -91,27 +83,3 @@ class ExperimentDescription:
     experiment: ExperimentInfo
     spec: ExperimentSpec
     cells: dict[str, Cell]
-
-
-def experiment_info(message: wire.Experiment) -> ExperimentInfo:
-    return record(ExperimentInfo, message, backend=BACKEND_NAMES.get(message.backend))
-
-
-def experiment_spec(message: wire.ExperimentSpec) -> ExperimentSpec:
-    return record(
-        ExperimentSpec,
-        message,
-        priors={each.name: record(Prior, each) for each in message.priors},
-        measures={each.name: record(Measure, each) for each in message.measures},
-        inputs={each.name: record(Input, each) for each in message.inputs},
-    )
-
-
-def experiment_description(reply: wire.InspectExperimentResponse) -> ExperimentDescription:
-    cells = {
-        each.id: record(Cell, each, filter_status=FILTER_STATUSES[each.filter_status])
-        for each in reply.cells
-    }
-    return ExperimentDescription(
-        experiment_info(reply.experiment), experiment_spec(reply.spec), cells
-    )

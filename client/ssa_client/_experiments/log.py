@@ -6,19 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from ssa_client._connection.channel import Connection
-from ssa_client._connection.removal import remove
-from ssa_client._ensembles.request import Array
 from ssa_client._errors import DaemonError
 from ssa_client._experiments.decision import Decision
-from ssa_client._experiments.info import BACKEND_NAMES
-from ssa_client._records import optional, record
+from ssa_client._records import Array, optional
 from ssa_proto import experiments_pb2 as wire
 from ssa_proto.arrays import read_array
 from ssa_proto.experiments_pb2_grpc import ExperimentServiceStub
 
 Command = float | dict[float, float] | None
 
-_PAST_EVERY_STEP = 2**62
 _DAMAGED_STEPS_NAMED = 20
 
 
@@ -38,10 +34,6 @@ class LoggedStep:
     retired: tuple[str, ...]
     plans: dict[str, Array]
     budget: float | None
-
-
-_PAST_EVERY_STEP = 2**62
-_DAMAGED_STEPS_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -78,16 +70,6 @@ def read_log(connection: Connection, name: str, first_step: int) -> Iterator[Log
         raise DaemonError(f"in the log of {name!r}, {which} damaged; all the others were read")
 
 
-def delete_log(connection: Connection, name: str) -> None:
-    stub = ExperimentServiceStub(connection.channel)
-    nothing = wire.ReadExperimentLogRequest(name=name, first_step=_PAST_EVERY_STEP)
-    remove(
-        connection,
-        lambda timeout: stub.ReadExperimentLog(nothing, timeout) is not None,
-        partial(stub.DeleteExperiment, wire.DeleteExperimentRequest(name=name)),
-    )
-
-
 def logged_step(message: wire.LoggedStep) -> LoggedStep:
     frame, target = message.frame, None
     cells = len(frame.cells)
@@ -107,13 +89,6 @@ def logged_step(message: wire.LoggedStep) -> LoggedStep:
         },
         budget=optional(message, "budget_seconds"),
     )
-
-
-def replayed_step(message: wire.ReplayExperimentResponse) -> ReplayedStep:
-    backends = {
-        name: BACKEND_NAMES[getattr(message, name)] for name in ("logged_backend", "backend")
-    }
-    return record(ReplayedStep, message, **backends)
 
 
 def _applied(frame: wire.Frame) -> dict[str, list[Command]]:

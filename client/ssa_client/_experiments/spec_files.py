@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from ssa_client._errors import RequestError
-from ssa_client._models.files import EXAMPLE_END_TIMES, EXAMPLES, read_model_file
+from ssa_client._models.files import EXAMPLE_END_TIMES, EXAMPLES, read_file, read_model_file
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -22,20 +22,9 @@ def read_spec_files(source: str | os.PathLike[str] | bytes) -> tuple[str, bytes]
         return _read(source, "the spec", Path())
     if isinstance(source, str) and "\n" in source:
         raise RequestError("a string is taken as a path: give a spec's text as text.encode()")
-    path = Path(source)
-    try:
-        if source in EXAMPLE_SPECS and not path.is_file():
-            path = EXAMPLES / f"{source}.toml"
-        path = path.expanduser()
-        with path.open("rb") as file:
-            content = file.read(_MAX_BYTES + 1)
-    except FileNotFoundError:
-        raise RequestError(
-            f"{str(source)!r} is neither a file nor a shipped spec ({', '.join(EXAMPLE_SPECS)})"
-        ) from None
-    except (OSError, ValueError, RuntimeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise RequestError(f"cannot read {str(source)[:200]!r}: {reason}") from None
+    shipped = EXAMPLES / f"{source}.toml" if source in EXAMPLE_SPECS else None
+    other = f"a shipped spec ({', '.join(EXAMPLE_SPECS)})"
+    path, content = read_file(source, shipped, _MAX_BYTES, RequestError, other)
     return _read(content, str(source), path.parent)
 
 

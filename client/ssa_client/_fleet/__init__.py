@@ -47,11 +47,8 @@ class Fleet(ModelLoader):
     """A connection to many nodes, made by `connect_fleet`. Threads may share it."""
 
     def __init__(self, cluster: Cluster) -> None:
+        self.address = cluster.address
         self._cluster = cluster
-
-    @property
-    def address(self) -> str:
-        return self._cluster.address
 
     def close(self) -> None:
         """Cancels the ensembles in flight and closes the connection."""
@@ -61,12 +58,3 @@ class Fleet(ModelLoader):
         from ssa_client._fleet.host import FleetHost
 
         return FleetHost(self._cluster, source)
-
-    def __enter__(self) -> Fleet:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        return f"<Fleet of {self.address}>"

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable
 from concurrent import futures
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ import distributed
 
 from ssa_client._connection.credentials import Credentials
 from ssa_client._errors import DaemonError, DeadlineError, RequestError, SsaError, UnavailableError
-from ssa_client._fleet.worker import Answer, Work, serve
+from ssa_client._fleet.worker import Answer, T, Work, serve
 
 _TICK_SECONDS = 0.2
 _ROLL_CALL_SECONDS = 1.0
@@ -69,7 +70,7 @@ def _security(credentials: Credentials) -> Any:
     )
 
 
-class Tasks:
+class Tasks(AbstractContextManager["Tasks"]):
     """Those of one call, for a `with` block, whose end cancels the ones that are left."""
 
     def __init__(self, cluster: Cluster, packed_model: bytes, timeout: float | None = None) -> None:
@@ -102,9 +103,9 @@ class Tasks:
             raise
         self._pending[future] = then
 
-    def call(self, work: Work[Any]) -> Any:
+    def call(self, work: Work[T]) -> T:
         """Runs one task on any worker, and waits for its value."""
-        answers: list[Answer[Any]] = []
+        answers: list[Answer[T]] = []
         self.submit(work, answers.append)
         while not answers:
             self.collect()
@@ -169,9 +170,6 @@ class Tasks:
 
     def _lost_scheduler(self) -> UnavailableError:
         return UnavailableError(f"the scheduler at {self._cluster.address} is gone")
-
-    def __enter__(self) -> "Tasks":
-        return self
 
     def __exit__(self, *exception: object) -> None:
         if self._cluster.dask.status == "running":

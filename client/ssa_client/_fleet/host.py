@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from operator import methodcaller
 
 from ssa_client._ensembles.run import OnProgress, Outcome, Progress
 from ssa_client._errors import DaemonError, RequestError
@@ -11,6 +10,7 @@ from ssa_client._fleet.assembly import Assembly, Merge
 from ssa_client._fleet.cluster import Cluster, Tasks
 from ssa_client._fleet.parts import Part, Parts
 from ssa_client._fleet.worker import Answer, pack_model, run_part
+from ssa_client._models.hosts import DaemonHost
 from ssa_proto import simulation_pb2 as wire
 
 _LONGEST_PART_SECONDS = 4.0
@@ -27,13 +27,11 @@ class FleetHost:
 
     def load(self) -> wire.LoadModelResponse:
         with self._tasks() as tasks:
-            reply: wire.LoadModelResponse = tasks.call(methodcaller("load"))
-        return reply
+            return tasks.call(DaemonHost.load)
 
     def describe(self, request: wire.DescribeModelRequest) -> wire.DescribeModelResponse:
         with self._tasks() as tasks:
-            reply: wire.DescribeModelResponse = tasks.call(methodcaller("describe", request))
-        return reply
+            return tasks.call(partial(DaemonHost.describe, request=request))
 
     def run(
         self, spec: wire.EnsembleSpec, progress: OnProgress | None, timeout: float | None
@@ -43,7 +41,7 @@ class FleetHost:
         if spec.priority == wire.PRIORITY_CONTROL:
             raise RequestError("a fleet runs at batch priority: for control, call one daemon")
         with self._tasks(timeout) as tasks:
-            outline = tasks.call(methodcaller("prepare", spec)).result
+            outline = tasks.call(partial(DaemonHost.prepare, spec=spec)).result
             return _Run(tasks, spec, outline).finish(progress or (lambda _: None))
 
 
@@ -119,7 +117,7 @@ class _Run:
 
         node.tasks += 1
         spec = self._parts.spec(Part(range(1), range(1)))
-        self._tasks.submit(methodcaller("prepare", spec), greeted, node.address)
+        self._tasks.submit(partial(DaemonHost.prepare, spec=spec), greeted, node.address)
 
     def _simulate(self, node: _Node, part: Part) -> None:
         def simulated(answer: Answer[Outcome]) -> None:
@@ -149,7 +147,7 @@ class _Run:
         spec.partial = not merge.is_final
         request = wire.MergeSummariesRequest(spec=spec, partial_summaries=merge.summaries)
         node.tasks += 1
-        self._tasks.submit(methodcaller("merge", request), merged, node.address)
+        self._tasks.submit(partial(DaemonHost.merge, request=request), merged, node.address)
 
     def _accept(self, asked: _Node, worker: str, reply: wire.EnsembleResult) -> None:
         asked.tasks -= 1

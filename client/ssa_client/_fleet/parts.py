@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssa_client._ensembles.request import Array, scenario_count, scenario_labels
+from ssa_client._ensembles.request import scenario_count, scenario_labels
+from ssa_client._records import Array, optional
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array, write_array
 
@@ -43,9 +44,9 @@ class Parts:
         for each in spec.overrides:
             columns = spec.trajectories if each.per_trajectory else 1
             values = read_array(each, "values").reshape(-1, columns)
-            self._overrides[_scenario_of(each)].append((each, values))
+            self._overrides[optional(each, "scenario")].append((each, values))
         for schedule in spec.inputs:
-            self._inputs[_scenario_of(schedule)].append(schedule)
+            self._inputs[optional(schedule, "scenario")].append(schedule)
 
     def take(self, size: int) -> Part:
         """The next part, of at most `size`. Whole scenarios need no merging, so they come first."""
@@ -87,7 +88,3 @@ class Parts:
 
 def as_slice(indices: range) -> slice:
     return slice(indices.start, indices.stop)
-
-
-def _scenario_of(setting: wire.Override | wire.Input) -> int | None:
-    return setting.scenario if setting.HasField("scenario") else None

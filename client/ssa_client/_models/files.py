@@ -1,10 +1,10 @@
 """Finds the bytes of a model: a file, or a shipped example."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from ssa_client._errors import ModelError
+from ssa_client._errors import ModelError, SsaError
 
 MAX_FILE_BYTES = 1 << 28  # a guard on this process's memory; the daemon states its own limit
 
@@ -18,41 +18,45 @@ EXAMPLE_END_TIMES = {
     "lotka-volterra": 30.0,
     "vilar": 200.0,
 }
+_EXAMPLE_FILES = {name: EXAMPLES / f"{name}.ant" for name in EXAMPLE_END_TIMES}
 
 
-@dataclass(frozen=True)
-class ModelFile:
+class ModelFile(NamedTuple):
     name: str
     content: bytes
     end_time: float | None = None  # the default of a shipped example
 
 
-def read_model_file(source: str | os.PathLike[str]) -> ModelFile:
-    """Reads a path or, where there is no such file, the example of that name."""
-    path = Path(source)
+def read_file(
+    source: str | os.PathLike[str],
+    shipped: Path | None,
+    limit: int,
+    kind: type[SsaError],
+    other: str,
+) -> tuple[Path, bytes]:
+    """Reads a path or, where there is no such file, the shipped one: up to a byte past `limit`."""
     try:
-        if isinstance(source, str) and source in EXAMPLE_END_TIMES and not path.is_file():
-            return ModelFile(source, _example(source), EXAMPLE_END_TIMES[source])
-        with path.expanduser().open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+        path = shipped if shipped and not Path(source).is_file() else Path(source).expanduser()
+        with path.open("rb") as file:
+            return path, file.read(limit + 1)
     except FileNotFoundError:
-        raise ModelError(
-            f"{str(source)!r} is neither a file nor an example ({', '.join(EXAMPLE_END_TIMES)})"
-        ) from None
+        raise kind(f"{str(source)!r} is neither a file nor {other}") from None
     except (OSError, ValueError, RuntimeError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
-        raise ModelError(f"cannot read {str(source)[:200]!r}: {reason}") from None
+        raise kind(f"cannot read {str(source)[:200]!r}: {reason}") from None
+
+
+def read_model_file(source: str | os.PathLike[str]) -> ModelFile:
+    shipped = _EXAMPLE_FILES.get(source) if isinstance(source, str) else None
+    other = f"an example ({', '.join(EXAMPLE_END_TIMES)})"
+    path, content = read_file(source, shipped, MAX_FILE_BYTES, ModelError, other)
     if len(content) > MAX_FILE_BYTES:
-        raise ModelError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB")
-    return ModelFile(os.fsencode(path.stem).decode(errors="replace"), content)
+        raise ModelError(f"{Path(source)} is larger than {MAX_FILE_BYTES >> 20} MiB")
+    name = os.fsencode(path.stem).decode(errors="replace")
+    return ModelFile(name, content, EXAMPLE_END_TIMES[name] if path is shipped else None)
 
 
 def example_models() -> dict[str, str]:
     """The names of the shipped models, each with a line on what it is."""
-    return {
-        name: _example(name).decode().splitlines()[0].lstrip("# ") for name in EXAMPLE_END_TIMES
-    }
-
-
-def _example(name: str) -> bytes:
-    return (EXAMPLES / f"{name}.ant").read_bytes()
+    texts = {name: file.read_text("utf-8") for name, file in _EXAMPLE_FILES.items()}
+    return {name: text.splitlines()[0].lstrip("# ") for name, text in texts.items()}

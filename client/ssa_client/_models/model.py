@@ -13,17 +13,21 @@ from ssa_client._ensembles.request import Scenario, build_spec, scenario_labels
 from ssa_client._ensembles.result import EnsembleResult
 from ssa_client._ensembles.run import Progress
 from ssa_client._errors import ModelWarning, RequestError
-from ssa_client._info import ModelDescription, model_description
 from ssa_client._models.files import ModelFile, read_model_file
 from ssa_client._models.hosts import Host
+from ssa_client._models.info import ModelDescription
+from ssa_client._records import record
 from ssa_proto import simulation_pb2 as wire
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+    from typing_extensions import Self
 
 
 class ModelLoader(ABC):
     """What a client of one daemon and a fleet have in common."""
+
+    address: str
 
     def load(
         self,
@@ -57,6 +61,18 @@ class ModelLoader(ABC):
 
     @abstractmethod
     def _host(self, source: wire.LoadModelRequest) -> Host: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.address}>"
 
 
 class Model:
@@ -151,7 +167,7 @@ class Model:
     def describe(self, *, max_channels: int | None = None) -> ModelDescription:
         """What was understood from the file: variables, channels, events and warnings."""
         request = wire.DescribeModelRequest(model_id=self.id, max_channels=max_channels)
-        return model_description(self._host.describe(request))
+        return record(ModelDescription, self._host.describe(request))
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}, id {self.id}>"

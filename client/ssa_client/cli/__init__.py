@@ -11,6 +11,7 @@ import sys
 import warnings
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
@@ -35,18 +36,24 @@ _TLS_FILES = {
 _FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 128 + signal.SIGINT, 141
 
 
-class _Parser(ArgumentParser):
-    def __init__(self, command: str | None = None, **settings: Any) -> None:
+class Parser(ArgumentParser):
+    def __init__(self, module: str = __name__, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)
-        self._command = command
+        self._module = module
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        if self._command:
-            module = import_module(f"{__name__}.{self._command}")
+        if self._module != __name__:
+            module = import_module(self._module)
             module.add_arguments(self)
             _add_connection_arguments(self, default=SUPPRESS)
             self.set_defaults(run=module.run)
         return super().parse_known_args(args, namespace)
+
+    def add_commands(self, summaries: dict[str, str], *, required: bool = False) -> None:
+        commands = self.add_subparsers(title="commands", metavar="COMMAND", required=required)
+        for name, summary in summaries.items():
+            module, description = f"{self._module}.{name}", f"{summary[0].upper()}{summary[1:]}."
+            commands.add_parser(name, module=module, help=summary, description=description)
 
     def error(self, message: str) -> NoReturn:
         note(f"ssa-client: {message} (see {self.prog} --help)")
@@ -62,31 +69,28 @@ class _ShowVersion(Action):
 
 
 def _add_connection_arguments(parser: ArgumentParser, default: object) -> None:
-    group = parser.add_argument_group("connection")
-    group.add_argument(
+    add = partial(parser.add_argument_group("connection").add_argument, default=default)
+    add(
         "--address",
-        default=default,
         help="HOST:PORT or unix:PATH (default: $SSA_ADDRESS, else the system's daemon, "
         "else a private one)",
     )
-    group.add_argument(
+    add(
         "--wait",
-        default=default,
         type=syntax.number,
         metavar="SECONDS",
         help=f"how long to wait for the daemon to answer (default: {DEFAULT_WAIT_SECONDS:g})",
     )
-    group.add_argument(
+    add(
         "--token-file",
         dest="token",
-        default=default,
         type=_read_token,
         metavar="FILE",
         help="holds the token for a daemon on the network (default: $SSA_TOKEN is the token)",
     )
     for name, meaning in _TLS_FILES.items():
         text = f"{meaning} (default: $SSA_TLS_{name.upper()})"
-        group.add_argument(f"--tls-{name}", default=default, metavar="FILE", help=text)
+        add(f"--tls-{name}", metavar="FILE", help=text)
 
 
 def _read_token(file: str) -> str:
@@ -97,14 +101,11 @@ def _read_token(file: str) -> str:
 
 
 def _parser() -> ArgumentParser:
-    parser = _Parser(prog="ssa-client", description="Exact stochastic simulation, by ssa-daemon.")
+    parser = Parser(prog="ssa-client", description="Exact stochastic simulation, by ssa-daemon.")
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     _add_connection_arguments(parser, default=None)
     parser.set_defaults(wait=DEFAULT_WAIT_SECONDS)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in _COMMANDS.items():
-        description = f"{summary[0].upper()}{summary[1:]}."
-        commands.add_parser(name, command=name, help=summary, description=description)
+    parser.add_commands(_COMMANDS, required=True)
     return parser
 
 

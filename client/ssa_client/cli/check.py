@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from ssa_client import ModelDescription
 from ssa_client._ensembles.columns import exact_text
-from ssa_client._info import Variable
+from ssa_client._models.info import Variable
 from ssa_client.cli.options import add_listing_format, add_model_arguments, load_model, open_client
 from ssa_client.cli.terminal import count, print_json, print_rows, printable
 

@@ -1,9 +1,11 @@
 """Checks output paths before a long run, without changing what is there."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from ssa_client import RequestError
 
@@ -19,6 +21,16 @@ def writing(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise RequestError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def text_output(path: Path | None, newline: str | None = None) -> Iterator[TextIO]:
+    """That file, or else standard output."""
+    if path is None:
+        yield sys.stdout
+    else:
+        with writing(path), path.open("w", encoding="utf-8", newline=newline) as file:
+            yield file
 
 
 def check_plot_format(path: Path | None) -> None:

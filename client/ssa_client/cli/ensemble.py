@@ -2,28 +2,25 @@
 
 import copy
 import logging
+import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ssa_client import Client, EnsembleResult, RequestError
-from ssa_client._ensembles.request import BACKENDS, DEFAULT_POINTS, DEFAULT_TRAJECTORIES, PRIORITIES
+from ssa_client import EnsembleResult, Model, RequestError
+from ssa_client._ensembles.request import DEFAULT_POINTS, DEFAULT_TRAJECTORIES, FIELDS
 from ssa_client._models.files import read_model_file
+from ssa_client._models.model import ModelLoader
+from ssa_client._records import BACKENDS, words
 from ssa_client.cli import syntax
 from ssa_client.cli.destinations import check_destinations, check_plot_format
 from ssa_client.cli.formats import FORMATS, choose_format, write_result
-from ssa_client.cli.options import add_model_arguments, load_model, open_client
+from ssa_client.cli.options import add_model_arguments, keywords_from, load_model, open_client
 from ssa_client.cli.progress import progress_bar
 from ssa_client.cli.terminal import count, note
 
-if TYPE_CHECKING:
-    from ssa_client import Fleet
-
 _PLOT_LEVELS = (0.05, 0.25, 0.75, 0.95)
 
-# Options that go to Model.ensemble under the same name.
-_PLAIN = ["until", "points", "times", "start", "trajectories", "seed", "first_index", "stream"]
-_PLAIN += ["species", "quantiles", "raw", "priority", "backend", "budget", "timeout", "max_events"]
 # Repeatable NAME=... options, and the mappings of Model.ensemble that they fill.
 _NAMED = {
     "set": "set",
@@ -42,9 +39,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     def group(title: str) -> Any:
         options = parser.add_argument_group(title)
-        return lambda flags, kind, metavar, text, **more: options.add_argument(
-            *flags.split(), type=kind, metavar=metavar, help=text, **more
-        )
+
+        def add(flags: str, *usual: Any, **more: Any) -> None:
+            more.update(zip(("type", "metavar", "help"), usual, strict=False))
+            options.add_argument(*flags.split(), **more)
+
+        return add
 
     add = group("what to simulate")
     add("--until", number, "T", "the end time, in the model's unit (examples have a default)")
@@ -68,34 +68,48 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--histogram", syntax.named_numbers, "P=0,50,100", "count between these edges", **each)
     add("--threshold", syntax.named_numbers, "P=500", "the probability of at least this", **each)
 
-    options = parser.add_argument_group("output")
-    options.add_argument("--raw", action="store_true", help="write every trajectory")
-    options.add_argument(
-        "--format", type=str.lower, choices=FORMATS, help="default: by FILE's ending, or table"
-    )
-    options.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to a file")
-    options.add_argument("--plot", type=Path, metavar="FILE", help="draw a .png, .svg or .pdf")
-    options.add_argument(
-        "--bands",
-        type=str.lower,
-        choices=("quantiles", "sd"),
-        default="quantiles",
-        help="what the plot shades (default: --quantiles, or else the middle 50%% and 90%%)",
-    )
+    add = group("output")
+    add("--raw", action="store_true", help="write every trajectory")
+    add("--format", str.lower, None, "default: by FILE's ending, or table", choices=FORMATS)
+    add("-o --output", Path, "FILE", "write to a file")
+    add("--plot", Path, "FILE", "draw a .png, .svg or .pdf")
+    shades = "what the plot shades (default: --quantiles, or else the middle 50%% and 90%%)"
+    add("--bands", str.lower, None, shades, choices=("quantiles", "sd"), default="quantiles")
 
     add = group("how to run")
     add("--budget", number, "SECONDS", "stop then, and report the complete trajectories")
     add("--timeout", number, "SECONDS", "fail if there is no result by then")
-    add("--max-events", whole, "N", "fail if one trajectory has more reaction events")
+    flagged = {"priority", "backend", *(action.dest for action in parser._actions)}
+    for name in Model.ensemble.__kwdefaults__ or ():
+        if name in FIELDS and name not in flagged:
+            add(f"--{name.replace('_', '-')}", **_flag_settings(name))
+    priorities = words(FIELDS["priority"].enum_type).values()
     add(
         "--priority",
         str.lower,
         None,
         "control overtakes batch (default: batch)",
-        choices=PRIORITIES,
+        choices=priorities,
     )
     add("--backend", str.lower, None, "where to run (default: auto)", choices=BACKENDS)
     add("--scheduler", str, "ADDRESS", "spread it over the nodes of this Dask scheduler")
+
+
+def _flag_settings(name: str) -> dict[str, Any]:
+    """For a keyword without a flag above: its field gives the type, and its docstring the help."""
+    field = FIELDS[name]
+    # The first sentence. There is no docstring under `python -OO`.
+    found = re.search(rf"^ +{name}: (.)(.*?)\.\s", Model.ensemble.__doc__ or "", re.M | re.S)
+    text = (found[1].lower() + found[2]).replace("%", "%%") if found else None
+    if field.enum_type:
+        return {"type": str.lower, "choices": words(field.enum_type).values(), "help": text}
+    by_type: dict[int, dict[str, Any]] = {
+        field.TYPE_BOOL: {"action": "store_true"},
+        field.TYPE_DOUBLE: {"type": syntax.number, "metavar": "X"},
+        field.TYPE_STRING: {"metavar": "TEXT"},
+        field.TYPE_UINT64: {"type": syntax.whole_number, "metavar": "N"},
+    }
+    return by_type[field.type] | {"help": text}
 
 
 def run(arguments: Namespace) -> None:
@@ -133,7 +147,7 @@ def run(arguments: Namespace) -> None:
     note(_summary(result))
 
 
-def _connect(arguments: Namespace) -> "Client | Fleet":
+def _connect(arguments: Namespace) -> ModelLoader:
     if arguments.scheduler is None:
         return open_client(arguments)
     for flag, value in (("--address", arguments.address), ("--token-file", arguments.token)):
@@ -142,15 +156,14 @@ def _connect(arguments: Namespace) -> "Client | Fleet":
     from ssa_client import connect_fleet
 
     logging.getLogger("distributed.client").disabled = True  # it logs a lost scheduler as a fault
-    files = {name: getattr(arguments, name) for name in ("tls_ca", "tls_cert", "tls_key")}
-    return connect_fleet(arguments.scheduler, wait=arguments.wait, **files)
+    return connect_fleet(arguments.scheduler, **keywords_from(arguments, connect_fleet))
 
 
 def _ensemble_options(arguments: Namespace) -> dict[str, Any]:
     has_end = arguments.until is not None or arguments.times is not None
     if not has_end and read_model_file(arguments.model).end_time is None:
         raise RequestError("give the end time with --until T, or the sample times with --times")
-    options = {name: getattr(arguments, name) for name in _PLAIN}
+    options = keywords_from(arguments, Model.ensemble)
     for flag, name in _NAMED.items():
         options[name] = {}
         for key, value in getattr(arguments, flag) or ():

@@ -3,7 +3,6 @@
 import csv
 import json
 import math
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,7 +11,7 @@ import numpy as np
 
 from ssa_client import EnsembleResult, Histogram, RequestError
 from ssa_client._ensembles.columns import exact_text, key_columns, run_facts, value_columns
-from ssa_client.cli.destinations import writing
+from ssa_client.cli.destinations import text_output, writing
 from ssa_client.cli.table import write_table
 
 FORMATS = ("table", "csv", "json", "npz")
@@ -34,16 +33,12 @@ def choose_format(asked: str | None, path: Path | None) -> str:
 
 
 def write_result(result: EnsembleResult, output_format: str, path: Path | None) -> None:
-    if path is None:
-        _TEXT_WRITERS[output_format](result, sys.stdout)
-        sys.stdout.flush()
-        return
-    with writing(path):
-        if output_format == "npz":
-            _write_npz(result, path)
-        else:
-            with path.open("w", encoding="utf-8") as file:
-                _TEXT_WRITERS[output_format](result, file)
+    if path and output_format == "npz":
+        _write_npz(result, path)
+    else:
+        with text_output(path) as file:
+            _TEXT_WRITERS[output_format](result, file)
+            file.flush()
 
 
 def spreadsheet_text(text: str) -> str:
@@ -90,7 +85,7 @@ def _write_npz(result: EnsembleResult, path: Path) -> None:
     arrays |= {column.title: column.values for column in value_columns(result, raw=False)}
     arrays |= {f"{name}-sweep": values for name, values in result.sweep.items()}
     arrays |= {f"{name}-raw": values for name, values in result.raw.items()}
-    with path.open("wb") as file:
+    with writing(path), path.open("wb") as file:
         np.savez(file, **arrays)
 
 

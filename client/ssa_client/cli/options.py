@@ -1,6 +1,8 @@
 """The options that several commands share."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import Any
 
 from ssa_client import Client, Model, connect
 from ssa_client._models.files import EXAMPLE_END_TIMES
@@ -8,15 +10,14 @@ from ssa_client._models.model import ModelLoader
 from ssa_client.cli import syntax
 
 
+def keywords_from(source: object, function: Callable[..., object]) -> dict[str, Any]:
+    """The function's keyword arguments that `source` has under the same names."""
+    keywords = function.__kwdefaults__ or ()
+    return {name: each for name, each in vars(source).items() if name in keywords}
+
+
 def open_client(arguments: Namespace) -> Client:
-    return connect(
-        arguments.address,
-        wait=arguments.wait,
-        token=arguments.token,
-        tls_ca=arguments.tls_ca,
-        tls_cert=arguments.tls_cert,
-        tls_key=arguments.tls_key,
-    )
+    return connect(arguments.address, **keywords_from(arguments, connect))
 
 
 def add_model_arguments(parser: ArgumentParser) -> None:
@@ -35,7 +36,7 @@ def add_model_arguments(parser: ArgumentParser) -> None:
 
 
 def load_model(ssa: ModelLoader, arguments: Namespace) -> Model:
-    return ssa.load(arguments.model, molecules_per_unit=arguments.molecules_per_unit)
+    return ssa.load(arguments.model, **keywords_from(arguments, ssa.load))
 
 
 def add_listing_format(parser: ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ssa_client import EnsembleResult
-from ssa_client._ensembles.request import Array
+from ssa_client._records import Array
 from ssa_client.cli.destinations import writing
 from ssa_client.cli.terminal import count, note, printable
 

@@ -1,16 +1,14 @@
 """`ssa-client status`"""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import asdict
 from datetime import timedelta
 
-from ssa_client._info import PowerInfo
+from ssa_client._daemon_info import PowerInfo
 from ssa_client.cli.options import add_listing_format, open_client
 from ssa_client.cli.terminal import count, print_json, print_rows
 
-
-def add_arguments(parser: ArgumentParser) -> None:
-    add_listing_format(parser)
+add_arguments = add_listing_format
 
 
 def run(arguments: Namespace) -> None:

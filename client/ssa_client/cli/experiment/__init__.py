@@ -1,9 +1,10 @@
 """`ssa-client experiment`. Each subcommand is a module, as each command is."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from typing import NoReturn
 
 from ssa_client import RequestError
+from ssa_client.cli import Parser
 
 _SUBCOMMANDS = {
     "rehearse": "control simulated cells through the real API, beside a bang-bang controller",
@@ -17,13 +18,8 @@ _SUBCOMMANDS = {
 }
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, summary in _SUBCOMMANDS.items():
-        description = f"{summary[0].upper()}{summary[1:]}."
-        commands.add_parser(
-            name, command=f"experiment.{name}", help=summary, description=description
-        )
+def add_arguments(parser: Parser) -> None:
+    parser.add_commands(_SUBCOMMANDS)
 
 
 def run(arguments: Namespace) -> NoReturn:

@@ -2,14 +2,15 @@
 
 import secrets
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ssa_client import Client, Experiment, NotFoundError
-from ssa_client._ensembles.request import BACKENDS
+from ssa_client import Client, Experiment, NotFoundError, StoredExperiment
 from ssa_client._experiments.spec_files import EXAMPLE_SPECS
+from ssa_client._records import BACKENDS
 from ssa_client.cli import syntax
+from ssa_client.cli.options import open_client
 from ssa_client.cli.terminal import note
 
 
@@ -33,6 +34,12 @@ def add_spec_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=syntax.whole_number, help="default: a fresh one")
     add_backend(parser)
+
+
+def act_on_named(act: Callable[[StoredExperiment], None], done: str, arguments: Namespace) -> None:
+    with open_client(arguments) as ssa:
+        act(ssa.stored_experiment(arguments.name))
+    note(f"{done} {arguments.name}.")
 
 
 @contextmanager

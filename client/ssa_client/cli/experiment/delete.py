@@ -1,15 +1,9 @@
 """`ssa-client experiment delete`"""
 
-from argparse import Namespace
+from functools import partial
 
-from ssa_client.cli.experiment.common import add_name
-from ssa_client.cli.options import open_client
-from ssa_client.cli.terminal import note
+from ssa_client import StoredExperiment
+from ssa_client.cli.experiment.common import act_on_named, add_name
 
 add_arguments = add_name
-
-
-def run(arguments: Namespace) -> None:
-    with open_client(arguments) as ssa:
-        ssa.stored_experiment(arguments.name).delete()
-    note(f"Deleted {arguments.name}.")
+run = partial(act_on_named, StoredExperiment.delete, "Deleted")

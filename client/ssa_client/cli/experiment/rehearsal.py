@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ssa_client import Decision, Experiment, ExperimentSpec, Model
-from ssa_client._ensembles.request import Array
+from ssa_client._records import Array
 from ssa_client.cli.experiment.simulated_cells import SimulatedCells
 
 Target = Callable[[Array], Array]

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssa_client import Client, Experiment, Model, Progress, RequestError
-from ssa_client._ensembles.request import Array
+from ssa_client import Client, Experiment, Progress, RequestError
 from ssa_client._experiments.spec_files import read_spec_files
+from ssa_client._records import Array
 from ssa_client.cli import syntax
 from ssa_client.cli.destinations import check_destinations, check_plot_format
 from ssa_client.cli.experiment.common import add_spec_arguments, scratch_experiment
 from ssa_client.cli.experiment.rehearsal import Rehearsal
-from ssa_client.cli.options import open_client
+from ssa_client.cli.options import keywords_from, open_client
 from ssa_client.cli.progress import progress_bar
 from ssa_client.cli.terminal import count, note, print_rows
 
@@ -115,10 +115,5 @@ def _prepare(ssa: Client, experiment: Experiment, arguments: Namespace) -> tuple
         return np.tile(values, (cells, 1))
 
     settling = round(periods * _SETTLING_SHARE) * spec.period
-    model = _model(ssa, experiment, arguments.spec)
+    model = ssa.load(read_spec_files(arguments.spec)[1], **keywords_from(spec, ssa.load))
     return Rehearsal(experiment, model, cells, target, settling), math.floor(periods) + 1
-
-
-def _model(ssa: Client, experiment: Experiment, spec: str) -> Model:
-    _, content = read_spec_files(spec)
-    return ssa.load(content, molecules_per_unit=experiment.spec.molecules_per_unit)

@@ -2,18 +2,16 @@
 
 import csv
 import math
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from itertools import repeat
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
 from ssa_client import Decision
 from ssa_client._ensembles.columns import exact_text
-from ssa_client.cli.destinations import writing
+from ssa_client.cli.destinations import text_output
 from ssa_client.cli.formats import spreadsheet_text
 
 Column = tuple[str, Any]
@@ -41,7 +39,7 @@ def estimate_columns(decision: Decision) -> list[Column]:
 def write_steps(steps: Iterable[tuple[Decision, list[Column]]], path: Path | None) -> int:
     """Every step has the same titles. Returns how many there were."""
     number = 0
-    with _opened(path) as file:
+    with text_output(path, newline="") as file:
         writer = csv.writer(file, lineterminator="\n", escapechar=_NEVER)
         # Another country's spreadsheet would split a field at these marks, and run the rest.
         cautious = csv.writer(file, lineterminator="\n", escapechar=_NEVER, quoting=csv.QUOTE_ALL)
@@ -53,15 +51,6 @@ def write_steps(steps: Iterable[tuple[Decision, list[Column]]], path: Path | Non
             is_odd = any(mark in "".join((decision.key, *decision.cells)) for mark in "\r\t;")
             (cautious if is_odd else writer).writerows(rows)
     return number
-
-
-@contextmanager
-def _opened(path: Path | None) -> Iterator[TextIO]:
-    if path is None:
-        yield sys.stdout
-    else:
-        with writing(path), path.open("w", encoding="utf-8", newline="") as file:
-            yield file
 
 
 def _texts(values: Any) -> Iterable[str]:

@@ -3,13 +3,14 @@
 import bisect
 import math
 from collections.abc import Mapping
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from ssa_client import EnsembleResult, ExperimentSpec, Model
-from ssa_client._ensembles.request import Array
+from ssa_client import ExperimentSpec, Model
 from ssa_client._experiments.info import Measure, Prior
+from ssa_client._records import Array
 
 
 class SimulatedCells:
@@ -17,12 +18,12 @@ class SimulatedCells:
 
     def __init__(self, model: Model, spec: ExperimentSpec, count: int, seed: int) -> None:
         self.time = 0.0
-        self._model = model
         self._spec = spec
         self._random = np.random.default_rng(seed)
         tracked = spec.measures.get(spec.track)
         self._tracked = tracked.expression if tracked else spec.track
-        self._outputs = list({self._tracked, *(each.expression for each in spec.measures.values())})
+        outputs = list({self._tracked, *(each.expression for each in spec.measures.values())})
+        self._simulate = partial(model.ensemble, species=outputs, raw=True, final_states=True)
         self._commands = {
             name: [(-math.inf, np.full(count, each.safe))] for name, each in spec.inputs.items()
         }
@@ -31,14 +32,11 @@ class SimulatedCells:
         start = {
             name: self._draw(prior, count, name in species) for name, prior in spec.priors.items()
         }
-        self._state: EnsembleResult = model.ensemble(
+        self._state = self._simulate(
             times=[0],
             trajectories=count,
             seed=int(self._random.integers(2**63)),
             per_trajectory=start | self._inputs_at(0),
-            species=self._outputs,
-            raw=True,
-            final_states=True,
         )
 
     @property
@@ -55,13 +53,10 @@ class SimulatedCells:
     def run_until(self, end: float) -> None:
         onsets = {at for each in self._commands.values() for at, _ in each if self.time < at < end}
         for start, stop in pairwise([self.time, *sorted(onsets), end]):
-            self._state = self._model.ensemble(
+            self._state = self._simulate(
                 times=[stop],
                 continue_from=self._state,
                 per_trajectory=self._inputs_at(start),
-                species=self._outputs,
-                raw=True,
-                final_states=True,
             )
         self.time = end
 
