@@ -23,7 +23,7 @@ from ssa_daemon.scheduling.turns import Pacer
 from ssa_daemon.service import model_replies
 from ssa_daemon.service.ensembles import replies
 from ssa_daemon.service.ensembles.partial_summaries import Merges, merge_summaries
-from ssa_daemon.service.ensembles.requests import draw_seed, read_priority, read_request
+from ssa_daemon.service.ensembles.requests import read_priority, read_request, stream_name
 from ssa_daemon.service.enums import BACKENDS, PRIORITIES
 from ssa_daemon.service.transport.arrivals import LARGE_BYTES
 from ssa_daemon.service.transport.attachments import Attachments, Send
@@ -204,7 +204,9 @@ class SimulationService(SimulationServiceServicer):
             request = read_request(
                 spec, model.program, priority, claim, pacer, is_streamed=is_streamed
             )
-        draw_seed(spec, request, core.streams)
+        if stream := stream_name(spec):
+            seed, first_index = core.streams.draw(stream, spec.trajectories)
+            request.ensemble = request.ensemble.with_seed(seed, first_index)
         return model, request
 
     def _make_job(

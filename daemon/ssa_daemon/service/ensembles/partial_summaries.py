@@ -19,6 +19,7 @@ from ssa_daemon.ensembles.request import REPLY_COPIES, EnsembleRequest
 from ssa_daemon.ensembles.totals import TallyMemory
 from ssa_daemon.errors import BusyError
 from ssa_daemon.limits import check_limit
+from ssa_daemon.service.ensembles.requests import kernel_options
 from ssa_kernels import Ensemble, Summary
 from ssa_kernels.errors import RequestError
 from ssa_kernels.runtime.sealing import unseal
@@ -171,7 +172,8 @@ def _fingerprint(spec: pb.EnsembleSpec, ensemble: Ensemble, pause: Pause) -> byt
     add("sweeps", spec.sweeps)
     add("overrides", (each for each in spec.overrides if not each.per_trajectory))
     add("inputs", spec.inputs)
-    last = pb.EnsembleSpec(outputs=ensemble.outputs)
+    last = pb.EnsembleSpec(outputs=ensemble.outputs, **kernel_options(spec))
+    last.ClearField("max_events")  # it changes no result
     digest.update(last.SerializeToString(deterministic=True))
     add("histograms", spec.histograms)
     add("thresholds", spec.thresholds)

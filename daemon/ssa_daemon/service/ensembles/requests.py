@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import dropwhile
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +16,8 @@ from ssa_daemon.memory import Claim
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.service.ensembles.scenarios import count_scenarios, read_inputs, read_values
 from ssa_daemon.service.enums import BACKENDS, PRIORITIES, read_enum
-from ssa_daemon.storage.streams import DEFAULT_STREAM, Streams
-from ssa_kernels import DEFAULT_MAX_EVENTS, Bins, Ensemble, EnsembleSpec, Program
+from ssa_daemon.storage.streams import DEFAULT_STREAM
+from ssa_kernels import Bins, Ensemble, EnsembleSpec, Program
 from ssa_kernels.errors import RequestError
 from ssa_kernels.runtime.slicing import Pause, no_pause
 from ssa_kernels.tasks.ensemble.value_counts import MAX_DISTINCT_VALUES, TALLY_BYTES
@@ -28,6 +30,12 @@ _NUMBER_BYTES = 8
 _MAX_ARRAY_BYTES = MAX_MESSAGE_BYTES - (4 << 20)  # the rest is for times and names
 _OUTPUT_BYTES = 1024
 """An output's name in the request and the reply, and its code."""
+_OPTIONS = list(dropwhile(lambda name: name != "max_events", EnsembleSpec.__annotations__))
+
+
+def kernel_options(spec: pb.EnsembleSpec) -> dict[str, Any]:
+    """The fields that the kernels' spec takes by their own names. Zero and empty mean absent."""
+    return {name: value for name in _OPTIONS if (value := getattr(spec, name))}
 
 
 def read_priority(spec: pb.EnsembleSpec) -> Priority:
@@ -82,7 +90,7 @@ def read_request(
             outputs=named_outputs,
             count_values=bool(spec.quantile_levels),
             bins=_read_bins(spec, outputs) if spec.histograms or spec.thresholds else (),
-            max_events=spec.max_events if spec.HasField("max_events") else DEFAULT_MAX_EVENTS,
+            **kernel_options(spec),
         ),
         pause,
     )
@@ -106,12 +114,6 @@ def read_request(
         reply_bytes=reply_bytes,
         claim=claim,
     )
-
-
-def draw_seed(spec: pb.EnsembleSpec, request: EnsembleRequest, streams: Streams) -> None:
-    """Unless the request has its own."""
-    if stream := stream_name(spec):
-        request.ensemble = request.ensemble.with_seed(*streams.draw(stream, spec.trajectories))
 
 
 def stream_name(spec: pb.EnsembleSpec) -> str:

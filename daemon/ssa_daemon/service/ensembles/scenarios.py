@@ -6,17 +6,15 @@ import math
 from collections import defaultdict
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ssa_daemon.limits import MAX_EXPANDED_VALUES, MAX_SCENARIOS, check_limit
 from ssa_daemon.memory import Claim
 from ssa_kernels import Schedule
 from ssa_kernels.errors import RequestError
+from ssa_kernels.runtime.packing import Floats
 from ssa_kernels.runtime.slicing import Pause
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import read_array
-
-Array = NDArray[np.float64]
 
 _ARRAY_BYTES = 256
 """Of an array's object and its place in a mapping."""
@@ -43,7 +41,7 @@ def count_scenarios(spec: pb.EnsembleSpec) -> int:
 
 def read_values(
     spec: pb.EnsembleSpec, scenarios: int, claim: Claim, pause: Pause
-) -> dict[str, Array]:
+) -> dict[str, Floats]:
     """Arrays of shape (1 or scenarios, 1 or trajectories), with NaN where nothing is set.
 
     It claims room for them, and for the two copies that packing them makes.
@@ -134,10 +132,10 @@ def _shape(override: pb.Override, scenarios: int, trajectories: int) -> tuple[in
 
 def _read_overrides(
     spec: pb.EnsembleSpec, shapes: dict[str, tuple[int, int]], scenarios: int, pause: Pause
-) -> dict[str, Array]:
+) -> dict[str, Floats]:
     """A scenario's own value wins over one for all scenarios."""
-    shared: dict[str, Array] = {}
-    own: dict[str, Array] = {}
+    shared: dict[str, Floats] = {}
+    own: dict[str, Floats] = {}
     for each in spec.overrides:
         pause()
         name, what = each.name, f"the override of {each.name!r}"
@@ -158,7 +156,7 @@ def _read_overrides(
     return shared | own
 
 
-def _finite(values: Array, what: str) -> Array:
+def _finite(values: Floats, what: str) -> Floats:
     """To the engine, NaN would mean that the value is not set."""
     is_finite = np.isfinite(values)
     if not is_finite.all():

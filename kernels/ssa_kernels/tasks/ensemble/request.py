@@ -64,6 +64,7 @@ class EnsembleSpec:
     count_values: bool = False
     """Needed for quantiles."""
     bins: Sequence[Bins] = ()
+    # The daemon fills each field from here on from the wire's field of the same name.
     max_events: int = DEFAULT_MAX_EVENTS
     """For each trajectory."""
 
