@@ -54,7 +54,6 @@ def true_joules(board, megahertz, deadline):
     return watts * seconds + IDLE_WATTS * (deadline - seconds) if seconds <= deadline else np.inf
 
 
-@pytest.mark.long
 def test_each_clock_step_is_fitted_and_the_cheapest_cap_is_recommended(board):
     put(board.tree.gpu / "min_freq", 1_173_000_000)  # as after jetson_clocks
     document = evaluate(board, quick=False, deadline=8)

@@ -176,6 +176,7 @@ def test_a_rehearsal_of_ccasr_beats_bang_bang(cli, ssa):
     assert not [each for each in ssa.experiments() if each.name.startswith("rehearsal-")]
 
 
+@pytest.mark.long
 def test_a_rehearsal_of_a_band_and_of_an_own_spec(cli, tmp_path):
     done = cli("experiment rehearse ccasr-bistable --cells 2 --until 30 --plot band.svg")
     assert done.out.count("in the band") == 2

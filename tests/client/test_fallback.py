@@ -97,6 +97,7 @@ def test_a_plan_runs_out_however_short_the_frames_are(rig):
     assert [each.action["u"][0] for each in away] == [1, 0, 0, 1, 1, 1, 1, 1, 0.25, 0.25]
 
 
+@pytest.mark.long
 def test_births_readings_and_overrides_during_an_absence_are_kept(rig):
     daemon, run = rig()
     daemon.kill()
@@ -128,6 +129,7 @@ def test_a_stored_step_whose_reply_was_lost_gives_way_to_the_fallback(rig):
     assert run.inspect().experiment.steps == 3
 
 
+@pytest.mark.long
 def test_a_missed_step_that_is_refused_loses_only_its_readings(rig, caplog):
     daemon, run = rig()
     daemon.kill()
@@ -217,6 +219,7 @@ def test_a_frame_that_outlasts_its_timeout_is_finished_all_the_same(rig):
     assert run.step(key=2, time=1501, cells=["a"]).step == 2
 
 
+@pytest.mark.long
 def test_closing_the_client_sends_the_missed_steps(rig):
     daemon, run = rig()
     daemon.kill()

@@ -4,6 +4,8 @@ import math
 
 import pytest
 
+from tests.support.marks import long_but
+
 TRAJECTORIES = 10_000
 # X is Poisson at time 10, with this mean.
 POISSON = {
@@ -30,7 +32,7 @@ def assert_mean(model, backend, mean, variance):
     assert result.sd["X"][-1] ** 2 == pytest.approx(variance, rel=0.07)
 
 
-@pytest.mark.parametrize("name", POISSON)
+@pytest.mark.parametrize("name", long_but(POISSON, "stored time", "built functions"))
 def test_poisson_mean(load, backend, name):
     text, mean = POISSON[name]
     assert_mean(load(f"{text}; X = 0".encode()), backend, mean, variance=mean)

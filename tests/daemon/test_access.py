@@ -81,6 +81,7 @@ def test_a_token_is_needed_over_tcp_and_never_logged(start_daemon, keys, monkeyp
     assert token[:-1] not in "".join(capsys.readouterr())
 
 
+@pytest.mark.long
 def test_a_tls_client_checks_the_name_and_rides_out_a_restart(start_daemon, keys):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

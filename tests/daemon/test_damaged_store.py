@@ -19,6 +19,7 @@ def draw(folder):
         return Streams(store).draw("a", 10)
 
 
+@pytest.mark.long
 def test_a_damaged_page_stops_the_start_with_advice_that_works(start_daemon):
     daemon = start_daemon(backend="cpu")
     before = daemon.run(daemon.load(BIRTH_DEATH))

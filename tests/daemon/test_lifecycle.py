@@ -90,6 +90,7 @@ def test_a_live_socket_or_another_file_is_never_replaced(daemon, fail_to_start):
     assert stat.S_IMODE(Path(daemon.address.removeprefix("unix:")).stat().st_mode) == 0o660
 
 
+@pytest.mark.long
 def test_a_newer_or_damaged_store_is_refused_and_left_alone(tmp_path, fail_to_start):
     path = tmp_path / "ssa.sqlite"
     with closing(sqlite3.connect(path)) as database:

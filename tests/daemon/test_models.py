@@ -182,6 +182,7 @@ def test_a_load_has_a_time_limit(start_daemon):
     assert not daemon.models()
 
 
+@pytest.mark.long
 @linux_only
 def test_a_load_has_a_memory_limit(start_daemon):
     daemon = start_daemon(max_load_bytes=150 << 20)

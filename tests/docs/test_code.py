@@ -66,6 +66,7 @@ def test_no_block_is_left_out_unnoticed():
     assert [mark for mark in marks if not any(mark in each.text for each in BLOCKS)] == []
 
 
+@pytest.mark.long
 @blocks("sh")
 def test_commands_succeed(run, block):
     for tool in ("grpcurl", "jq"):

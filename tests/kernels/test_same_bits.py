@@ -64,6 +64,7 @@ def test_a_gpu_gives_the_cpu_s_bits_for_deduced_counts_and_uneven_lengths():
     assert np.array_equal(on_gpu["P"][:, -1], 3 * substrate[0])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["functions", "events"])
 def test_the_two_methods_agree_on_what_the_digests_record(name):
     """A digest alone would only keep a wrong result from changing."""

@@ -17,6 +17,7 @@ def test_a_law_steps_at_its_time_whatever_the_grid(run, times):
     assert_poisson(result, "X", 10 * np.maximum(np.array(times) - 2, 0))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("law", "means"),
     [
@@ -30,6 +31,7 @@ def test_periodic_and_compound_steps(run, law, means):
     assert_poisson(run(f"=> X; {law}\nX = 0", times=[2, 4, 7], trajectories=20_000), "X", means)
 
 
+@pytest.mark.long
 def test_a_step_whose_time_depends_on_a_species(run):
     text = "A => ; piecewise(A, time >= 3 - A, 0)\nA = 2"
     result = run(text, times=[1, 2, 3], trajectories=50_000, raw=True)
@@ -136,6 +138,7 @@ def test_a_new_schedule_changes_an_input_from_where_the_last_one_left_it(run):
     assert second.mean["Z"].tolist() == [[10], [20]]
 
 
+@pytest.mark.long
 def test_an_input_that_only_initial_values_use_is_refused(run):
     with pytest.raises(ssa_client.RequestError, match="only initial values use k"):
         run("=> X; k2\nX = 0; k = 1; k2 = 2*k", until=1, inputs={"k": {0: 10}})

@@ -23,7 +23,10 @@ MODELS = {path.stem: path.read_bytes() for path in sorted(EXAMPLES.glob("*.ant")
 MODELS |= {name: CASES[name][0].encode() for name in ("functions", "events", "grouped events")}
 
 
-@pytest.fixture(params=[("cu11", "sm_72"), ("cu12", "sm_87")], ids=["xavier", "orin"])
+@pytest.fixture(
+    params=[pytest.param(("cu11", "sm_72"), marks=pytest.mark.long), ("cu12", "sm_87")],
+    ids=["xavier", "orin"],
+)
 def nvrtc(request, tmp_path):
     if not os.environ.get("SSA_TEST_NVRTC"):
         pytest.skip("run `make nvrtc` to fetch NVRTC, or set SSA_TEST_NVRTC")
@@ -57,6 +60,7 @@ def test_experiments_compile_for_jetsons(nvrtc, name, task):
     assert nvrtc.compile(nvrtc.source_of(program, task.include)).startswith(b"\x7fELF")
 
 
+@pytest.mark.long
 def test_recovery_compiles_for_jetsons(nvrtc):
     assert_compiles_without_spills(nvrtc, nvrtc.with_driver(RECOVERY_KERNEL))
 

@@ -65,6 +65,7 @@ def test_nothing_is_made_up_without_sensors(start_daemon, tmp_path):
         assert not has_metric(daemon, name)
 
 
+@pytest.mark.long
 def test_throttled_work_keeps_its_bits_and_gets_an_estimate(start_jetson, tree, daemon):
     request = {"times": [30, 60], "trajectories": 50_000, "seed": 1, "quantile_levels": [0.5]}
     with LiveBoard(tree) as board:
@@ -123,6 +124,7 @@ def test_other_processes_are_named_until_they_stop(start_jetson, tree):
     wait_until(lambda: not daemon.info().power.problems, "the warning ends")
 
 
+@pytest.mark.long
 def test_a_sensor_may_come_late_and_be_lost(start_jetson, tmp_path):
     tree = Tree(tmp_path / "late", late=True)
     daemon = start_jetson(sensor_root=tree.root)
@@ -139,6 +141,7 @@ def test_a_sensor_may_come_late_and_be_lost(start_jetson, tmp_path):
     assert not has_metric(daemon, "ssa_power_watts")
 
 
+@pytest.mark.long
 def test_a_reload_changes_the_budget_and_the_cap_is_always_restored(start_jetson, tree, tmp_path):
     file = tmp_path / "ssa.toml"
     file.write_text("gpu_clock_cap = 612")
@@ -179,6 +182,7 @@ def test_a_saved_fit_gives_the_estimate(start_jetson, tree, tmp_path, is_for_thi
     assert result.estimated_joules == (pytest.approx(joules) if is_for_this_board else None)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("setting", "value", "message"),
     [

@@ -55,6 +55,7 @@ def pick(data, options):
     return data.draw(st.sampled_from(options))
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:the safe value", "ignore:The trigger already holds")
 @settings(
     derandomize=True,

@@ -67,6 +67,7 @@ def test_a_closed_experiment_is_inspected_without_being_loaded(experiment, daemo
     assert len(daemon.log("experiment resumed")) == resumes
 
 
+@pytest.mark.long
 def test_a_replay_gives_its_memory_to_a_loop_that_grows(start_daemon, tmp_path):
     def held():
         return daemon.metric("ssa_memory_held_bytes", pool="experiments")

@@ -35,6 +35,7 @@ def test_a_state_of_many_parts_survives_snapshots_and_moves(experiment, ssa, dae
     assert [each["refiltered"] for each in daemon.log("experiment resumed")[resumes:]] == [0] * 3
 
 
+@pytest.mark.long
 def test_a_step_with_a_budget_does_not_wait_for_a_slow_snapshot(start_daemon, experiment, tmp_path):
     daemon = start_daemon(backend="cpu", experiment_snapshot_steps=1)
     with ssa_client.connect(daemon.address) as ssa:

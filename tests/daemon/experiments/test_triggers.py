@@ -49,6 +49,7 @@ def test_a_command_that_is_reported_late_still_fires(counter):
     assert run.step(key=2, time=2, cells=["a"], applied={"u": {0.5: 1}}).mean["N"] == [1]
 
 
+@pytest.mark.long
 def test_a_recovery_fires_only_what_it_makes_true(counter):
     model = "=> X; 0.001\nX = 0; N = 0; u = 0\nat u > 0.5: N = N + 1\nat X > 100: N = N + 10\n"
     run = counter(2, model=model)
