@@ -8,15 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ssa_kernels import (
-    Bins,
-    LimitError,
-    RequestError,
-    SimulationError,
-    Summary,
-    moments,
-    value_counts,
-)
+from ssa_kernels import Bins, LimitError, RequestError, SimulationError, Summary
+from ssa_kernels.tasks.ensemble import moments, value_counts
 from tests.support.engine import simulate
 
 MODEL = "=> X; 0\nX = 0; y = 0"
