@@ -26,6 +26,11 @@ def public_modules(release):
     return sorted(found & files.keys())
 
 
+def default_of(argument):
+    """Where a header lies is private, also when it is a task that serves as a default."""
+    return re.sub(r'#include "[^"]+"', "a task", str(argument.get("default")))
+
+
 def broken_calls(released, today, place):
     """Why a call that fitted the first list of arguments might not fit the second."""
     now = {each["name"]: (at, each) for at, each in enumerate(today)}
@@ -39,7 +44,7 @@ def broken_calls(released, today, place):
             yield f"{place} moved the argument {old['name']}"
         elif new["kind"] not in (old["kind"], "POSITIONAL_OR_KEYWORD"):
             yield f"{place} takes {old['name']} in another way"
-        elif "default" in old and old["default"] != new.get("default"):
+        elif "default" in old and default_of(old) != default_of(new):
             yield f"{place} changed the default of {old['name']}"
     for name, (_, new) in now.items():
         if "default" not in new and not new["kind"].startswith("VAR_"):
