@@ -11,6 +11,7 @@ from ssa_kernels.control.clouds import CloudPool
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.spec import PROBES, ControlSpec
 from ssa_kernels.methods.grouped import GROUPED
+from ssa_kernels.methods.tables import features
 from ssa_kernels.runtime.devices.device import Zeros
 from ssa_kernels.runtime.packing import Floats, Header
 from ssa_kernels.tasks.backend import Backend
@@ -22,7 +23,7 @@ from ssa_kernels.tasks.stages import Simulator
 RECOVERY = Header("control/recovery.h")
 CONTROL_TASK = FILTER.include
 CONTROL_FUNCTIONS = RESAMPLING.include + SEARCH.include
-RECOVERY_KERNEL = GROUPED.header.include + RECOVERY.include
+RECOVERY_KERNEL = features(delays=True, draws=True) + GROUPED.header.include + RECOVERY.include
 
 
 def tasks_of(spec: ControlSpec) -> tuple[str, ...]:

@@ -190,16 +190,16 @@ class Filter:
 
     def _describe(self, chosen: Indices) -> Script[None]:
         engine, setup = self._engine, self._engine.setup
-        particles = setup.spec.particles
+        particles, count = setup.spec.particles, len(setup.described_rows)
 
         def describe(part: slice) -> None:
-            places, rows = np.divmod(np.arange(part.start, part.stop), setup.cloud_rows)
-            cells = chosen[places]
+            places, rows = np.divmod(np.arange(part.start, part.stop), count)
+            cells, rows = chosen[places], setup.described_rows[rows]
             addresses = self._addresses[cells] + 8 * particles * rows
             self.described[cells, rows] = engine.describe(addresses, particles)
 
         size = max(1, engine.sizes.piece_values // particles)
-        yield from side_by_side(describe, len(chosen) * setup.cloud_rows, size)
+        yield from side_by_side(describe, len(chosen) * count, size)
 
     def _hopeless(self, failure: Failure | None) -> Exception:
         setup = self._engine.setup

@@ -63,11 +63,18 @@ class ControlSetup(StateSpaceModel):
             "particles times their values", spec.particles * self.cloud_rows, 1, MAX_CLOUD_VALUES
         )
         self.tracked_row = len(self.columns) + signals.index(tracked[0]) if tracked else None
-        rows = {name: row for row, name in enumerate(self.columns)}
+        internal = {each.name for each in program.variables if each.is_internal}
+        rows = {name: row for row, name in enumerate(self.columns) if name not in internal}
         for name, expression in expressions.items():  # a species keeps its name
             rows.setdefault(name, len(self.columns) + signals.index(expression))
         self.estimate_names = tuple(rows)
         self.estimate_rows = list(rows.values())
+        self.described_rows = np.array(
+            [
+                *(r for r, n in enumerate(self.columns) if n not in internal),
+                *range(len(self.columns), self.cloud_rows),
+            ]
+        )
         self.measured_rows = [len(self.columns) + signals.index(e) for e in expressions.values()]
         self.plan_fields = self.task_fields | {
             "tracked": signals.index(tracked[0]) if tracked else 0,

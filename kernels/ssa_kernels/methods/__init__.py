@@ -6,7 +6,8 @@ from ssa_kernels.methods.description import describe_channels, describe_events, 
 from ssa_kernels.methods.direct import DIRECT
 from ssa_kernels.methods.grouped import GROUPED
 from ssa_kernels.methods.kinetics import Kinetics, Method
-from ssa_kernels.methods.tables import common_tables
+from ssa_kernels.methods.tables import common_tables, features_of
+from ssa_kernels.model.delays import DEFAULT_MAX_PENDING, with_queues
 from ssa_kernels.model.expressions import Graph, Node
 from ssa_kernels.model.network import Kind, Network
 from ssa_kernels.runtime.program import Program, pack_channels
@@ -18,7 +19,8 @@ def choose(kinetics: Kinetics) -> Method:
     return next(method for method in (DIRECT, GROUPED) if method.supports(kinetics))
 
 
-def lower(network: Network) -> Program:
+def lower(network: Network, max_pending: int = DEFAULT_MAX_PENDING) -> Program:
+    network = with_queues(network, max_pending)
     kinetics = Kinetics(network)
     method = choose(kinetics)
     generated = method.generate(kinetics)
@@ -40,7 +42,7 @@ def lower(network: Network) -> Program:
         channel_count=len(network.channels),
         work_per_event=generated.work_per_event,
         packed_channels=pack_channels(describe_channels(network)),
-        source=generated.source + method.header.include,
+        source=features_of(kinetics) + generated.source + method.header.include,
         tables=tables,
         slot_count=kinetics.assembler.slot_count,
         slot_of=tuple(kinetics.slot_of),

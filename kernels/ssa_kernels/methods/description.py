@@ -12,14 +12,24 @@ from ssa_kernels.runtime.program import ChannelInfo, EventInfo, VariableInfo
 
 def describe_variables(network: Network) -> tuple[VariableInfo, ...]:
     values = StartValues(network.graph, network.variables)
-    graph = network.graph
+    graph, names = network.graph, [variable.name for variable in network.variables]
     only_start = graph.variables_in(*(each.initial for each in network.variables))
     if only_start:
         only_start -= graph.variables_in(
-            *run_time_formulas(network.channels, network.observables, network.events)
+            *run_time_formulas(
+                network.variables, network.channels, network.observables, network.events
+            )
         )
     return tuple(
-        VariableInfo(each.name, each.kind, values[each.initial], each.locked, index in only_start)
+        VariableInfo(
+            each.name,
+            each.kind,
+            values[each.initial],
+            each.locked,
+            index in only_start,
+            each.is_internal,
+            "" if each.rate is None else format_expression(graph, each.rate, names),
+        )
         for index, each in enumerate(network.variables)
     )
 
@@ -54,6 +64,7 @@ def describe_events(network: Network) -> tuple[EventInfo, ...]:
                 f"{names[variable]} = {format_expression(network.graph, value, names)}"
                 for variable, value in event.assignments
             ),
+            "" if event.delay is None else format_expression(network.graph, event.delay, names),
         )
         for event in network.events
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ssa_kernels.errors import LimitError
+from ssa_kernels.methods.windows import Windows
 from ssa_kernels.model.dependence import Dependence
 from ssa_kernels.model.expressions import Graph, Op
 from ssa_kernels.model.network import Channel, Network
@@ -34,27 +35,43 @@ class Kinetics:
         for slot, variable in enumerate(order):
             self.slot_of[variable] = slot
 
-        self.dependence = Dependence(self.graph, reacting)
-        self.time = StepwiseTime(self.graph, self.dependence)
-        self.bare_laws = [
-            self.time.rewrite(channel.law, f"the rate law of {channel.name}")
-            for channel in network.channels
-        ]
-        self.laws = list(map(self._guarded, network.channels, self.bare_laws))
-        self.triggers = [
-            self.time.rewrite(event.trigger, f"the trigger of event {event.name}")
-            for event in network.events
-        ]
-        self.watched_events = [
-            index
-            for index, trigger in enumerate(self.triggers)
-            if self.dependence.on_reactions(trigger)
-        ]
-        self.products = Products(self.graph, self.dependence, self.laws + self.triggers)
-        self.assembler = Assembler(
-            self.graph, self.slot_of, len(order), self.dependence.is_constant
-        )
+        rates = {i: each.rate for i, each in enumerate(network.variables) if each.rate is not None}
+        self.dependence = dependence = Dependence(self.graph, reacting, rates.keys())
+        self.time = StepwiseTime(self.graph, dependence)
+        self.bare_laws = [self.time.rewrite(channel.law) for channel in network.channels]
+        self.triggers = [self.time.rewrite(event.trigger) for event in network.events]
+        self.rates = {variable: self.time.rewrite(rate) for variable, rate in rates.items()}
+        self.assembler = Assembler(self.graph, self.slot_of, len(order), dependence.is_constant)
         self.trigger_slots = [self.assembler.allocate() for _ in network.events]
+        self.watches = [
+            (trigger, slot)
+            for trigger, slot in zip(self.triggers, self.trigger_slots, strict=True)
+            if dependence.on_reactions(trigger) and not dependence.on_time(trigger)
+        ]
+        """Conditions whose change by a reaction is a switch, each with the operand of its value."""
+
+        self.formulas = [*self.bare_laws, *self.triggers, *self.rates.values()]
+        self.windows = None
+        simple_laws = self.bare_laws
+        if rates or any(map(dependence.on_time, self.formulas)):
+            self.windows = Windows(
+                self.graph,
+                dependence,
+                self.time,
+                self.assembler,
+                self.bare_laws,
+                self.triggers,
+                self.rates,
+            )
+            self.bare_laws, simple_laws = self.windows.bounds, self.windows.simple_bounds
+            if dependence.on_reactions(upset := self.windows.upset(self.trigger_slots)):
+                self.watches.append((upset, self.assembler.constant(self.graph.number(0))))
+        self.laws = list(map(self._guarded, network.channels, self.bare_laws))
+        """With bounds in place of those that vary smoothly."""
+        self.simple_laws = list(map(self._guarded, network.channels, simple_laws))
+        """The same, unless windows have simpler bounds that usually hold."""
+        roots = self.laws + self.triggers + self.simple_laws + [watch for watch, _ in self.watches]
+        self.products = Products(self.graph, dependence.is_constant, roots)
 
     def _guarded(self, channel: Channel, law: int) -> int:
         graph = self.graph

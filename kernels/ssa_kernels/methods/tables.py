@@ -6,19 +6,47 @@ from graphlib import TopologicalSorter
 from itertools import accumulate
 
 from ssa_kernels.methods.kinetics import Kinetics
+from ssa_kernels.model.delays import firing_size
+from ssa_kernels.model.expressions import DRAWS
 from ssa_kernels.model.network import Kind
 from ssa_kernels.runtime.bytecode import INTERPRETER, Routine
 from ssa_kernels.runtime.packing import Fields, Row
 
-_Change, _Initializer, _Assignment, _Event = (
-    INTERPRETER.struct(name).row for name in ("Change", "Initializer", "Assignment", "Event")
+_Change, _Initializer, _Assignment, _Event, _Watch = (
+    INTERPRETER.struct(name).row
+    for name in ("Change", "Initializer", "Assignment", "Event", "Watch")
 )
+
+
+def features(**used: bool) -> str:
+    """What a model uses, as source: its kernels have no code for the rest."""
+    names = ("windows", "rate_rules", "delays", "draws", "stop")
+    return "".join(f"constexpr bool HAS_{n.upper()} = {used.get(n, False):d};\n" for n in names)
+
+
+def features_of(kinetics: Kinetics) -> str:
+    network = kinetics.network
+    return features(
+        windows=kinetics.windows is not None,
+        rate_rules=bool(kinetics.rates),
+        delays=any(event.queue for event in network.events),
+        draws=any(node.op in DRAWS for node in network.graph.nodes),
+        stop=network.stopped is not None,
+    )
 
 
 def common_tables(kinetics: Kinetics) -> Fields:
     """Comes after the method's tables, since it closes the code."""
     channels, slot_of = kinetics.network.channels, kinetics.slot_of
     fields = {"initializers": _initializers(kinetics), **_events(kinetics)}
+    fields["watches"] = [
+        _Watch(held=held, condition=kinetics.assembler.routine(condition))
+        for condition, held in kinetics.watches
+    ]
+    if kinetics.windows:
+        fields |= kinetics.windows.tables()
+    if kinetics.network.stopped is not None:
+        fields["stopped_slot"] = slot_of[kinetics.network.stopped]
     return {
         **fields,
         "code": kinetics.assembler.code,
@@ -26,7 +54,6 @@ def common_tables(kinetics: Kinetics) -> Fields:
         "constants": kinetics.assembler.constants,
         "first_change": list(accumulate((len(c.changes) for c in channels), initial=0)),
         "changes": [_Change(slot=slot_of[s], amount=n) for c in channels for s, n in c.changes],
-        "watched_events": kinetics.watched_events,
         "variable_count": len(slot_of),
         "reads_time": kinetics.time.reads_time,
         "times_move": kinetics.time.times_move,
@@ -41,8 +68,8 @@ def _initializers(kinetics: Kinetics) -> list[Row]:
     inputs = {index: graph.variables_in(v.initial) for index, v in enumerate(variables)}
     order = list(TopologicalSorter(inputs).static_order())
     assigned = (value for event in network.events for _, value in event.assignments)
-    priorities = (event.priority for event in network.events if event.priority is not None)
-    needed = graph.variables_in(*kinetics.laws, *kinetics.triggers, *assigned, *priorities)
+    timing = (x for event in network.events for x in (event.priority, event.delay) if x is not None)
+    needed = graph.variables_in(*kinetics.formulas, *assigned, *timing) | kinetics.rates.keys()
     is_count = [variable.kind is Kind.SPECIES for variable in variables]
     return [
         _Initializer(
@@ -81,6 +108,10 @@ def _events(kinetics: Kinetics) -> Fields:
                 end_assignment=len(assignments),
                 trigger=assembler.routine(kinetics.triggers[index]),
                 priority=Routine() if event.priority is None else assembler.routine(event.priority),
+                delay=Routine() if event.delay is None else assembler.routine(event.delay),
+                queue_slot=kinetics.slot_of[event.queue[0]] if event.queue else 0,
+                capacity=len(event.queue[1:]) // firing_size(event),
+                firing_size=firing_size(event),
             )
         )
     return {"events": events, "assignments": assignments}

@@ -43,13 +43,26 @@ class Op(IntEnum):
     # Made only by `timing`, which describes them.
     TIME_SIGN = 27
     TIME_FLOOR = 28
+    # Random draws, made by `Graph.draw`. Each is the standard one, after any arguments named
+    # here, and all but the first are then kept within a least and a greatest value.
+    DRAW_UNIFORM = 29
+    DRAW_NORMAL = 30
+    DRAW_GAMMA = 31
+    """(shape)"""
+    DRAW_POISSON = 32
+    """(mean)"""
+    DRAW_BINOMIAL = 33
+    """(trials, probability)"""
+
+
+DRAWS = frozenset(op for op in Op if op >= Op.DRAW_UNIFORM)
 
 
 class Node(NamedTuple):
     op: Op
     args: tuple[int, ...] = ()
     value: float = 0.0
-    """A NUMBER's value, or a VARIABLE's index."""
+    """A NUMBER's value, a VARIABLE's index, or what tells a draw from all others."""
 
 
 class Graph:
@@ -79,6 +92,13 @@ class Graph:
 
     def apply(self, op: Op, *args: int) -> int:
         return self.add(Node(op, args))
+
+    def draw(self, op: Op, *args: int) -> int:
+        """Independent of every other, even of one with the same arguments."""
+        return self.add(Node(op, args, len(self.nodes)))
+
+    def rebuilt(self, expression: int, args: Iterable[int]) -> int:
+        return self.add(self.nodes[expression]._replace(args=tuple(args)))
 
     def add(self, node: Node) -> int:
         if not self._index:  # built on first use: a graph that is only read never pays for it

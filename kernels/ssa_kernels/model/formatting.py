@@ -62,7 +62,7 @@ def _pieces(graph: Graph, node: Node, names: Sequence[str]) -> tuple[int, list[_
         if op in _MIRRORED and (graph[args[0]].op is Op.NUMBER or graph[args[1]].op is Op.TIME):
             symbol, args = _MIRRORED[op], args[::-1]
         return strength, [(args[0], left), symbol, (args[1], right)]
-    pieces: list[_Piece] = [_FUNCTION_NAMES.get(op, op.name.lower()) + "("]
+    pieces: list[_Piece] = [_FUNCTION_NAMES.get(op, op.name.lower().removeprefix("draw_")) + "("]
     for arg in args:
         pieces += [(arg, _OR), ", "]
-    return _ATOM, [*pieces[:-1], ")"]
+    return _ATOM, [*pieces[: 2 * len(args) or 1], ")"]

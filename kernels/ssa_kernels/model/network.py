@@ -31,6 +31,10 @@ class Variable:
     the request's overrides, and no cycle is allowed. NaN means that a request must set it."""
     locked: str = ""
     """Why a request may not change it, such as being part of a stoichiometry; empty if it may."""
+    rate: int | None = None
+    """How fast a rate rule changes it. A species with one is of the kind BOUNDARY."""
+    is_internal: bool = False
+    """It is part of the state, but means nothing to the model's author."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,9 @@ class Event:
     persistent: bool = True
     uses_trigger_time_values: bool = True
     priority: int | None = None
+    delay: int | None = None
+    queue: range = range(0)
+    """The variables that hold its pending firings, once `delays.with_queues` has made them."""
 
 
 @dataclass(frozen=True)
@@ -80,15 +87,21 @@ class Network:
     observables: tuple[Observable, ...] = ()
     events: tuple[Event, ...] = ()
     warnings: tuple[str, ...] = ()
+    stopped: int | None = None
+    """A variable that ends the trajectory once it is not 0. Later samples show that last state."""
 
 
 def run_time_formulas(
-    channels: Iterable[Channel], observables: Iterable[Observable], events: Iterable[Event]
+    variables: Iterable[Variable],
+    channels: Iterable[Channel],
+    observables: Iterable[Observable],
+    events: Iterable[Event],
 ) -> list[int]:
     """All but the initial values."""
     roots = [channel.law for channel in channels]
+    roots += [variable.rate for variable in variables if variable.rate is not None]
     roots += [observable.expression for observable in observables]
     for event in events:
         roots += [event.trigger, *(value for _, value in event.assignments)]
-        roots += [] if event.priority is None else [event.priority]
+        roots += [each for each in (event.priority, event.delay) if each is not None]
     return roots

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ssa_kernels.model.dependence import Dependence
 from ssa_kernels.model.expressions import Graph, Op
 
 _MOST_FACTORS = 12
@@ -20,19 +19,24 @@ class Product(NamedTuple):
 class Products:
     """The product form of everything under `roots`. Any other node is its own single factor."""
 
-    def __init__(self, graph: Graph, dependence: Dependence, roots: Iterable[int]) -> None:
+    def __init__(
+        self, graph: Graph, is_constant: Callable[[int], bool], roots: Iterable[int]
+    ) -> None:
         self._graph = graph
-        self._dependence = dependence
+        self._is_constant = is_constant
         self.one = graph.number(1)
         self._known: dict[int, Product] = {}
-        for position in graph.reachable(roots):
-            if not dependence.is_constant(position):
+        self.add(roots)
+
+    def add(self, roots: Iterable[int]) -> None:
+        for position in self._graph.reachable(roots):
+            if not (self._is_constant(position) or position in self._known):
                 product = self._flatten(position)
                 if product and len(product.factors) + len(product.divisors) <= _MOST_FACTORS:
                     self._known[position] = product
 
     def __getitem__(self, expression: int) -> Product:
-        if self._dependence.is_constant(expression):
+        if self._is_constant(expression):
             return Product(expression)
         return self._known.get(expression) or Product(self.one, (expression,))
 

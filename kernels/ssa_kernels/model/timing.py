@@ -1,17 +1,18 @@
-"""Rewrites a dependence on time so that the kernels know exactly when it next changes.
+"""Rewrites a dependence on time so that the kernels know when it next changes in a step.
 
 Time may be compared or rounded down after any arithmetic that keeps it linear. The result is two
 operations which change only at moments that they announce:
 
 - `TIME_SIGN(moment)` is the sign of `time - moment`.
 - `TIME_FLOOR(slope, intercept, divisor)` is `floor((slope * time + intercept) / divisor)`.
+
+Any other use of time stays as it is, and varies smoothly.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from ssa_kernels.errors import UnsupportedModelError
 from ssa_kernels.model.dependence import Dependence
 from ssa_kernels.model.expressions import Graph, Op
 
@@ -33,11 +34,14 @@ class StepwiseTime:
         self._graph = graph
         self._dependence = dependence
         self._forms: dict[int, _Form] = {}
+        self._rewritten: dict[int, int] = {}
+        self.lines: dict[int, _Line] = {}
+        """The parts of rewritten expressions that are linear in time."""
         self.reads_time = False
         self.times_move = False
         """A moment depends on a species, as in `time > X`."""
 
-    def rewrite(self, expression: int, element: str) -> int:
+    def rewrite(self, expression: int) -> int:
         if not self._dependence.on_time(expression):
             return expression
         self.reads_time = True
@@ -48,20 +52,22 @@ class StepwiseTime:
             if missing:
                 pending += missing
             elif (position := pending.pop()) not in self._forms:
-                self._forms[position] = self._form(op, [self._forms.get(a, a) for a in args])
-        form = self._forms[expression]
-        if not isinstance(form, int):
-            raise UnsupportedModelError(
-                f"{element} varies smoothly with time, which cannot be simulated exactly. Use time "
-                "only in steps, as in `piecewise(2, time >= 10, 0)` or `floor(time / 24)`, or "
-                "replace it with a parameter and give that an input schedule"
-            )
-        return form
+                self._note(position, self._form(op, [self._forms.get(a, a) for a in args]))
+        return self._rewritten[expression]
+
+    def _note(self, position: int, form: _Form) -> None:
+        args = (self._rewritten.get(arg, arg) for arg in self._graph[position].args)
+        rewritten = form if isinstance(form, int) else self._graph.rebuilt(position, args)
+        self._forms[position], self._rewritten[position] = form, rewritten
+        if isinstance(form, _Line):
+            self.lines[rewritten] = form
 
     def _form(self, op: Op, args: list[_Form]) -> _Form:
         graph = self._graph
         if op is Op.TIME:
             return _Line(graph.number(1), graph.number(0), graph.number(1))
+        if op is Op.VARIABLE:
+            return None
         steps = [arg for arg in args if isinstance(arg, int)]
         if len(steps) == len(args):
             return graph.apply(op, *steps)

@@ -33,6 +33,12 @@ _EXACT: dict[Op, Callable[..., float]] = {
     Op.OR: lambda a, b: bool(a or b),
     Op.SELECT: lambda condition, a, b: a if condition else b,
     Op.FACTORIAL: _factorial,
+    # A draw has a typical value.
+    Op.DRAW_UNIFORM: lambda: 0.5,
+    Op.DRAW_NORMAL: lambda low, high: min(max(0, low), high),
+    Op.DRAW_GAMMA: lambda shape, low, high: min(max(shape, low), high),
+    Op.DRAW_POISSON: lambda mean, low, high: np.rint(np.clip(mean, low, high)),
+    Op.DRAW_BINOMIAL: lambda n, p, low, high: np.rint(np.clip(n * p, low, high)),
 }
 # NumPy gives infinities and NaN where Python raises.
 _PARTIAL: dict[Op, Callable[..., float]] = {
@@ -92,8 +98,8 @@ class StartValues:
             if missing is not None:
                 path[missing] = None
                 continue
-            op, args, value = self._graph[current]
+            op, _, value = self._graph[current]
             values = [known[node] for node in inputs]
-            known[current] = compute(op, values) if args else values[0] if values else value
+            known[current] = compute(op, values) if op > Op.TIME else values[0] if values else value
             path.popitem()
         return known[expression]

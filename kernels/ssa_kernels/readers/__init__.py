@@ -19,11 +19,13 @@ _NET_BLOCK = re.compile(
 )
 
 
-def read_model(content: bytes, molecules_per_unit: float | None = None) -> Network:
+def read_model(
+    content: bytes, molecules_per_unit: float | None = None, dialect: str = ""
+) -> Network:
     """Read SBML, Antimony or a BioNetGen network; the content tells which.
 
     Amounts are numbers of molecules, unless `molecules_per_unit` says how many molecules one unit
-    of amount stands for.
+    of amount stands for. `dialect` names a tool whose own reading of an ambiguous file is wanted.
     """
     check_limit(len(content), MAX_BYTES, "bytes")
     if molecules_per_unit is not None and not 0 < molecules_per_unit < math.inf:

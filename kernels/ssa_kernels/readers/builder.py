@@ -60,6 +60,12 @@ class NetworkBuilder:
             self._unrounded[variable] = self.in_molecules(value)
         self._update(variable, self.stored(variable, value))
 
+    def set_rate(self, variable: int, rate: int) -> None:
+        """For a species, which must be a boundary species, it is the amount's."""
+        self.variables[variable] = replace(
+            self.variables[variable], rate=self.stored(variable, rate)
+        )
+
     def stored(self, variable: int, value: int) -> int:
         """What a variable holds when the file gives it this value or amount."""
         kind = self.variables[variable].kind
@@ -142,8 +148,6 @@ class NetworkBuilder:
         self.check_size()
 
     def finish(self, name: str) -> Network:
-        if not self._channels:
-            raise ModelError("the model has no reactions, so there is nothing to simulate")
         self._settle_unset()
         self._start_at_time_zero()
         self.start = StartValues(self.graph, self.variables)
@@ -170,8 +174,7 @@ class NetworkBuilder:
         )
 
     def _update(self, variable: int, initial: int) -> None:
-        old = self.variables[variable]
-        self.variables[variable] = Variable(old.name, old.kind, initial, old.locked)
+        self.variables[variable] = replace(self.variables[variable], initial=initial)
 
     def _reacts(self, variable: int) -> bool:
         return self.variables[variable].kind is Kind.SPECIES
@@ -199,7 +202,7 @@ class NetworkBuilder:
         if not unset:
             return
         roots = [variable.initial for variable in self.variables]
-        roots += run_time_formulas(self._channels, self.observables, self.events)
+        roots += run_time_formulas(self.variables, self._channels, self.observables, self.events)
         used = self.graph.variables_in(*roots)
         for index in unset:
             variable = self.variables[index]
@@ -219,7 +222,7 @@ class NetworkBuilder:
             if op is Op.TIME:
                 at_zero[position] = self.graph.number(0)
             elif any(arg in at_zero for arg in args):
-                at_zero[position] = self.graph.apply(op, *(at_zero.get(a, a) for a in args))
+                at_zero[position] = self.graph.rebuilt(position, (at_zero.get(a, a) for a in args))
         for index, variable in enumerate(self.variables):
             if variable.initial in at_zero:
                 self._update(index, at_zero[variable.initial])

@@ -20,6 +20,10 @@ _TIME_CHANGED, _ALL_CHANGED, _VARIABLE_BITS = map(
 )
 
 
+def variable_changed(slot: int) -> int:
+    return 1 << slot % _VARIABLE_BITS
+
+
 class Assembler:
     """Hands out slots and literals, and collects code.
 
@@ -39,7 +43,7 @@ class Assembler:
         self.literals: list[float] = []
         self.slot_count = slot_count
         self._graph = graph
-        self._slot_of = slot_of
+        self.slot_of = list(slot_of)
         self._is_constant = is_constant
         self._operands: dict[int, int] = {}
         self._causes: dict[int, int] = {}
@@ -59,8 +63,8 @@ class Assembler:
             if op is Op.NUMBER:
                 self._operands[position] = self._literal(value)
             elif op is Op.VARIABLE:
-                self._operands[position] = self._slot_of[int(value)]
-                causes = 1 << self._operands[position] % _VARIABLE_BITS
+                self._operands[position] = self.slot_of[int(value)]
+                causes = variable_changed(self._operands[position])
             else:
                 for arg in args:
                     causes |= self._causes[arg]
@@ -121,5 +125,5 @@ class Assembler:
 
 
 def _instruction(op: Op, slot: int, operands: list[int], causes: int) -> Row:
-    a, b, c = [*operands, slot, slot, slot][:3]  # an unused operand must still be readable
-    return _Instruction(op=_OPCODES[op], slot=slot, a=a, b=b, c=c, causes=causes)
+    a, b, c, d = [*operands, *[slot] * 4][:4]  # an unused operand must still be readable
+    return _Instruction(op=_OPCODES[op], slot=slot, a=a, b=b, c=c, d=d, causes=causes)

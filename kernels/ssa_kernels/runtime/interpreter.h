@@ -1,11 +1,12 @@
 // Evaluates a model's expressions in float64, from tables.
 #pragma once
-#include "runtime/arithmetic/math64.h"
+#include "runtime/arithmetic/distributions.h"
 #include "runtime/trajectory/trajectory.h"
 
 enum Op {
   TIME, NEG, ABS, SQRT, EXP, LOG, SIN, COS, ATAN, FLOOR, FACTORIAL, NOT,
   ADD, SUB, MUL, DIV, POW, MIN, MAX, LT, LE, EQ, AND, OR, SELECT, TIME_SIGN, TIME_FLOOR,
+  DRAW_UNIFORM, DRAW_NORMAL, DRAW_GAMMA, DRAW_POISSON, DRAW_BINOMIAL,
 };
 
 // What has changed: the variables share all bits but the last, which is time's.
@@ -35,6 +36,28 @@ OUTLINE double time_floor(Trajectory t, double now, double slope, double interce
   ROLLED for (int step = -1; step <= 2; ++step)
     reached += direction * time_sign(t, now, ((estimate + step) * divisor - intercept) / slope) >= 0;
   return reached == 0 || reached == 4 ? not_a_number() : estimate + (reached - 2);
+}
+
+// NaN if its arguments allow none, or if its bounds leave next to no room.
+OUTLINE double draw(Trajectory t, const Instruction& next, const double* literals) {
+  Random<u32>& random = head_of(t).random;
+  if (next.op == DRAW_UNIFORM) return greater(next_uniform(random), 0x1p-54);
+  const double a = operand(t, literals, next.a), b = operand(t, literals, next.b), c = operand(t, literals, next.c);
+  const double low = next.op == DRAW_NORMAL ? a : next.op == DRAW_BINOMIAL ? c : b;
+  const double high = next.op == DRAW_NORMAL ? b : next.op == DRAW_BINOMIAL ? operand(t, literals, next.d) : c;
+  double trials = a;
+  if (next.op != DRAW_NORMAL && !(a >= 0.0 && a <= LARGEST_COUNT)) return not_a_number();
+  if (next.op == DRAW_BINOMIAL && !(make_count(trials) && b >= 0.0 && b <= 1.0)) return not_a_number();
+  ROLLED for (int attempt = 0; attempt < 100000 && low <= high; ++attempt) {
+    double value;
+    if (next.op == DRAW_GAMMA) value = next_gamma(random, a);
+    else if (next.op == DRAW_POISSON) value = next_poisson(random, a);
+    else if (next.op == DRAW_BINOMIAL) value = next_binomial(random, trials, b);
+    else if (low >= 1.0) value = next_normal_tail(random, low);
+    else value = high <= -1.0 ? -next_normal_tail(random, -high) : next_normal(random);
+    if (value >= low && value <= high) return value;
+  }
+  return not_a_number();
 }
 
 OUTLINE void interpret(Trajectory t, const Instruction* next, i32 count, const double* literals,
@@ -71,7 +94,9 @@ OUTLINE void interpret(Trajectory t, const Instruction* next, i32 count, const d
       case OR: result = a != 0.0 || b != 0.0; break;
       case SELECT: result = a != 0.0 ? b : operand(t, literals, next->c); break;
       case TIME_SIGN: result = time_sign(t, now, a); break;
-      default: result = time_floor(t, now, a, b, operand(t, literals, next->c));
+      default:
+        if (HAS_DRAWS && next->op != TIME_FLOOR) result = draw(t, *next, literals);
+        else result = time_floor(t, now, a, b, operand(t, literals, next->c));
     }
     slot(t, next->slot) = result;
   }

@@ -11,7 +11,7 @@ from ssa_kernels.runtime.program import Program
 
 
 def unknown_name(name: str, known: Iterable[str]) -> RequestError:
-    candidates = list(known)
+    candidates = [each for each in known if "[" not in each]  # not the places of a queue
     by_lower = {candidate.lower(): candidate for candidate in candidates[:5000]}
     close = difflib.get_close_matches(name[:100].lower(), by_lower, 3)
     listed = ", ".join(candidates[:12]) + (", ..." if len(candidates) > 12 else "")
@@ -42,6 +42,11 @@ def input_variable(program: Program, name: str) -> int:
         raise RequestError(
             f"{name} is a species, and an input must be a parameter or a boundary species. "
             "Set its initial count instead, or make it a boundary species"
+        )
+    if program.variables[index].rate:
+        raise RequestError(
+            f"{name} follows a rate rule, so an input could not hold it. Give the input to a "
+            "parameter in that rule, or set its initial value"
         )
     if program.variables[index].only_starts:
         raise RequestError(

@@ -27,6 +27,9 @@ class VariableInfo(NamedTuple):
     locked: str
     only_starts: bool
     """Initial values use it, and nothing else does."""
+    is_internal: bool = False
+    rate: str = ""
+    """Its rate rule, if it has one."""
 
 
 class ChannelInfo(NamedTuple):
@@ -40,6 +43,7 @@ class EventInfo(NamedTuple):
     name: str
     trigger: str
     assignments: tuple[str, ...]
+    delay: str = ""
 
 
 class WorkPerEvent(NamedTuple):
@@ -122,7 +126,9 @@ class Program:
         plain.update(
             work_per_event=WorkPerEvent(*plain["work_per_event"]),
             variables=tuple(VariableInfo(n, Kind(k), *rest) for n, k, *rest in plain["variables"]),
-            events=tuple(EventInfo(name, when, tuple(do)) for name, when, do in plain["events"]),
+            events=tuple(
+                EventInfo(n, when, tuple(do), lag) for n, when, do, lag in plain["events"]
+            ),
             observable_nodes=tuple(
                 Node(Op(o), tuple(a), v) for o, a, v in plain["observable_nodes"]
             ),

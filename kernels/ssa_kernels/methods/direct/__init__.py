@@ -17,7 +17,7 @@ _STEP_OPERATIONS = 27
 
 
 def _watched_triggers(kinetics: Kinetics) -> list[int]:
-    return [kinetics.triggers[event] for event in kinetics.watched_events]
+    return [condition for condition, _ in kinetics.watches]
 
 
 def _supports(kinetics: Kinetics) -> bool:
@@ -29,7 +29,7 @@ def _supports(kinetics: Kinetics) -> bool:
 
 
 def _varying_ops(kinetics: Kinetics) -> list[Op]:
-    used = kinetics.graph.reachable(kinetics.laws + _watched_triggers(kinetics))
+    used = kinetics.graph.reachable(kinetics.simple_laws + _watched_triggers(kinetics))
     nodes = (kinetics.graph[node] for node in used if kinetics.dependence.on_reactions(node))
     return [node.op for node in nodes if node.args]
 
@@ -39,7 +39,7 @@ def _law_operations(kinetics: Kinetics) -> int:
 
 
 def _generate(kinetics: Kinetics) -> Generated:
-    products = [kinetics.products[law] for law in kinetics.laws]
+    products = [kinetics.products[law] for law in kinetics.simple_laws]
     factors = [factor for product in products for factor in product.factors + product.divisors]
     code = FloatCode(kinetics, factors + _watched_triggers(kinetics))
     assembler = kinetics.assembler
@@ -57,21 +57,24 @@ def _generate(kinetics: Kinetics) -> Generated:
         kinetics.products.shifted_count(factor) is None for factor in factors
     ):
         code.lines.append("doubt |= !(sums[CHANNELS - 1] < 0x1p100f);")
-    for event in kinetics.watched_events:
-        before = code.constant(kinetics.trigger_slots[event], Narrowing.SIGNED)
-        code.lines.append(
-            f"doubt |= {code.condition(kinetics.triggers[event])} ^ ({before} != 0.0f);"
-        )
+    for condition, held in kinetics.watches:
+        before = code.constant(held, Narrowing.SIGNED)
+        code.lines.append(f"doubt |= {code.condition(condition)} ^ ({before} != 0.0f);")
+    thinned = kinetics.windows.local_laws if kinetics.windows else {}
+    thinning = _thinning(kinetics, code)
 
     channels = kinetics.network.channels
     largest_change = max(abs(amount) for channel in channels for _, amount in channel.changes)
     updates = _updates(kinetics)
     operations = _STEP_OPERATIONS + _law_operations(kinetics) + 3 * len(channels) + len(updates)
+    operations += 3 * len(thinning) + 12 * bool(thinned)
+    varies = " || ".join(f"c == {channel}" for channel in thinned) or "false"
     source = f"""\
 #include "runtime/arithmetic/math32.h"
 
 constexpr int SPECIES = {kinetics.reacting_count}, CHANNELS = {len(channels)};
-constexpr bool MAY_HAVE_EVENTS = {str(bool(kinetics.triggers)).lower()};
+constexpr bool MAY_HAVE_EVENTS = {bool(kinetics.triggers or kinetics.watches):d};
+constexpr bool THINS = {bool(thinned):d};
 constexpr bool IS_FIRST_ORDER = {str(_is_first_order(kinetics)).lower()};
 constexpr int CONSTANTS = {len(code.narrowed)}, STEP_OPERATIONS = {operations};
 constexpr int LARGEST_CHANGE = {largest_change}, NARROW_LIMIT = {code.count_limit};
@@ -79,6 +82,14 @@ constexpr int LARGEST_CHANGE = {largest_change}, NARROW_LIMIT = {code.count_limi
 INLINE Mask evaluate_laws(const Real* x, const Real* k, Real* laws, Real* sums) {{
   Mask doubt = {{}};
 {_indent(code.lines)}
+  return doubt;
+}}
+
+INLINE constexpr bool varies(int c) {{ return {varies}; }}
+
+INLINE Mask evaluate_thinned(const Real* x, const Real* k, Real elapsed, Real* laws) {{
+  Mask doubt = {{}};
+{_indent(thinning)}
   return doubt;
 }}
 
@@ -99,11 +110,32 @@ INLINE void deduce_counts(Real* x, const Real* before) {{
     return Generated(source, tables, WorkPerEvent(operations, 0))
 
 
+def _thinning(kinetics: Kinetics, bounds: FloatCode) -> list[str]:
+    """The laws that vary, in float32. Where that cannot be, they are always in doubt."""
+    if not (windows := kinetics.windows):
+        return []
+    for node in sorted(windows.assumed):
+        bounds.constant(kinetics.assembler.constant(node), Narrowing.NONNEGATIVE)
+    laws, graph = windows.local_laws, kinetics.graph
+    used = [
+        node for node in graph.reachable(laws.values()) if not kinetics.dependence.is_constant(node)
+    ]
+    if len(used) > MAX_OPERATIONS or any(
+        graph[node].op in (Op.ATAN, Op.FACTORIAL) for node in used
+    ):
+        return [f"laws[{channel}] = real(-1.0f);" for channel in laws]
+    kinetics.products.add(laws.values())
+    code = FloatCode(kinetics, list(laws.values()), beside=bounds)
+    values = [f"laws[{channel}] = {code.value(law)};" for channel, law in laws.items()]
+    bounds.count_limit = min(bounds.count_limit, code.count_limit)
+    return code.lines + values
+
+
 def _is_first_order(kinetics: Kinetics) -> bool:
     """Whether each law is a constant, or a constant times one count."""
     return all(
         not divisors and [kinetics.graph[factor].op for factor in factors] in ([], [Op.VARIABLE])
-        for _, factors, divisors in map(kinetics.products.__getitem__, kinetics.laws)
+        for _, factors, divisors in map(kinetics.products.__getitem__, kinetics.simple_laws)
     )
 
 
@@ -133,7 +165,9 @@ def _updates(kinetics: Kinetics) -> list[str]:
 
 def _deductions(kinetics: Kinetics) -> list[str]:
     """Counts that nothing reads and that a conservation law gives, from an earlier state."""
-    formulas = kinetics.laws + _watched_triggers(kinetics)
+    formulas = (
+        kinetics.laws + kinetics.formulas * bool(kinetics.windows) + _watched_triggers(kinetics)
+    )
     read = {species for formula in formulas for species in kinetics.dependence.species_in(formula)}
     lines = []
     for species, weights in deducible_species(kinetics.network.channels, read).items():

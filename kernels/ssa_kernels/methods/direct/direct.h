@@ -6,7 +6,7 @@
 //
 // The generated part defines SPECIES, CHANNELS, CONSTANTS, LARGEST_CHANGE, NARROW_LIMIT,
 // MAY_HAVE_EVENTS, IS_FIRST_ORDER, STEP_OPERATIONS, `evaluate_laws`, `apply_changes` and
-// `deduce_counts`. The species that reactions change are the first slots.
+// `deduce_counts`; and for windows THINS, `varies` and `evaluate_thinned`. The species that reactions change are the first slots.
 #pragma once
 #define CPU_RUNNER "methods/direct/vector.h"
 #define GPU_RUNNER "methods/direct/warp.cuh"
@@ -14,7 +14,7 @@ constexpr bool INTERLEAVES_SLOTS = true;
 #include "runtime/trajectory/timeline.h"
 
 // A float64 operand that the hot loop reads as float32.
-enum Narrowing { COEFFICIENT, NONNEGATIVE, SIGNED, REMAINDER };
+enum Narrowing { COEFFICIENT, NONNEGATIVE, SIGNED, REMAINDER, SLIGHT };
 
 struct Narrowed {
   i32 operand, narrowing;
@@ -34,7 +34,8 @@ INLINE void reset_method(Trajectory t) {
     float narrow = (float)value;
     const float size = constant.narrowing >= SIGNED && narrow < 0.0f ? -narrow : narrow;
     const float least = constant.narrowing == COEFFICIENT ? 0x1p-100f : 0x1p-60f;
-    fits &= (size >= least && size <= 0x1p60f) || bits_of(value) << 1 == 0;
+    if (THINS && constant.narrowing == SLIGHT && size < 0x1p-100f) narrow = 0.0f;
+    fits &= (THINS && constant.narrowing == SLIGHT && size < least) || (size >= least && size <= 0x1p60f) || bits_of(value) << 1 == 0;
     if (constant.narrowing == REMAINDER) narrow = (float)(value - narrow);
     narrow_slot(t, model.first_narrowed_slot + i) = narrow + 0.0f;
   }
@@ -58,26 +59,34 @@ constexpr int PICK_BITS = 23;
 
 // Chooses among the law slots. The bits of the pick that the hot loop sees are extended by a hash
 // of the generator, which leaves it as the hot loop would.
-INLINE void fire_reaction(Trajectory t, double total) {
+INLINE i32 choose_channel(Trajectory t, double total) {
   constexpr u32 UNSEEN = ~0u >> PICK_BITS;
   const Random<u32> hash = philox(head_of(t).random, 1);
   const double target = total * unit_interval((head_of(t).draws.pick & ~UNSEEN) | (hash.a & UNSEEN), hash.b);
   i32 chosen = 0;
   double sum = 0.0;
   ROLLED for (i32 channel = 0; channel < CHANNELS && sum <= target; ++channel) {
-    if (law_slot(t, channel) > 0.0) chosen = channel;
-    sum += law_slot(t, channel);
+    if (law_slot(t, channel) != 0.0) chosen = channel;
+    sum += magnitude(law_slot(t, channel));
   }
-  apply_channel(t, chosen);
+  return chosen;
+}
+
+INLINE void fire_reaction(Trajectory t, double total) {
+  const i32 chosen = choose_channel(t, total);
+  if (!is_thinned(t, chosen) || is_kept(t, chosen, law_slot(t, chosen))) apply_channel(t, chosen);
 }
 
 // Takes the step at which the hot loop stopped, from the float32 laws that it left in the slots.
-OUTLINE void finish_close_call(Trajectory t, Clock<float> next) {
+// If it is sure of its thinning, the bound of a channel that would miss is negative there.
+OUTLINE void finish_close_call(Trajectory t, Clock<float> next, bool is_sure) {
   Head& head = head_of(t);
   double total = 0.0;
-  ROLLED for (i32 channel = 0; channel < CHANNELS; ++channel) total += law_slot(t, channel);
+  ROLLED for (i32 channel = 0; channel < CHANNELS; ++channel) total += magnitude(law_slot(t, channel));
   head.clock = next;
-  fire_reaction(t, total);
+  if (THINS && !is_sure) fire_reaction(t, total);
+  else if (const i32 chosen = choose_channel(t, total); THINS && law_slot(t, chosen) < 0.0) window(t, MISSES) += 1.0;
+  else apply_channel(t, chosen);
   draw_next(head.draws, head.random);
 }
 
@@ -95,6 +104,7 @@ struct HotState {
   Random<Word> random;
   Clock<Real> clock;
   Draws<Real, Word> draws;
+  Real misses;
 };
 
 struct HotConstants {
@@ -106,7 +116,7 @@ struct Proposal {
   Clock<Real> next;      // not folded
   Real fires[CHANNELS];  // 1 for the chosen channel, 0 for the others
   Real closeness;        // above 0 for a close call
-  Real total;
+  Real total, missed;
   Mask doubt;
 };
 
@@ -158,6 +168,22 @@ INLINE void choose(Proposal& proposal, const Real* sums, Word word) {
 }
 #endif
 
+// Sets `kept` for each channel that varies, as if it were the one proposed for that time. The
+// uniform is a hash (MurmurHash3's last step) of the generator, which so keeps counting the steps.
+INLINE Mask thin(const HotState& state, const HotConstants& constants, Clock<Real> next, const Real* bounds, Mask* kept) {
+  Word hash = (state.random.c ^ state.random.c >> 16) * 0x85ebca6bu;
+  hash = (hash ^ hash >> 13) * 0xc2b2ae35u;
+  const Real uniform = signed_to_float(hash >> 1) * 0x1p-31f;
+  Real laws[CHANNELS];
+  Mask doubt = evaluate_thinned(state.counts, constants.values, (next.high + next.low) * (float)TICK, laws);
+  UNROLL for (int i = 0; i < CHANNELS; ++i) {
+    if (!varies(i)) continue;
+    kept[i] = uniform * bounds[i] < laws[i];
+    doubt |= outside(laws[i], 0.0f, 0x1p100f);
+  }
+  return doubt;
+}
+
 // `clock_for` gives the clock to advance, from the total. On a GPU, `closeness` carries that of
 // earlier steps along.
 template <class ClockFor>
@@ -169,6 +195,19 @@ INLINE Proposal propose(const HotState& state, const HotConstants& constants, Re
   proposal.next = advanced(clock_for(proposal.total), state.draws.wait, reciprocal(proposal.total));
   proposal.closeness = closeness;
   choose(proposal, sums, state.draws.pick);
+  if (!THINS) return proposal;
+  Mask kept[CHANNELS];
+  const Mask is_unsure = thin(state, constants, proposal.next, laws, kept);
+  Real proposed = real(0.0f);
+  proposal.missed = real(0.0f);
+  UNROLL for (int i = 0; i < CHANNELS; ++i) {
+    if (!varies(i)) continue;
+    proposed += proposal.fires[i];
+    proposal.missed += kept[i] ? real(0.0f) : proposal.fires[i];
+    proposal.fires[i] = kept[i] ? proposal.fires[i] : real(0.0f);
+  }
+  proposal.closeness = is_unsure & (proposed > 0.0f) ? real(1.0f) : proposal.closeness;
+  proposal.doubt |= state.misses >= (float)MOST_MISSES;
   return proposal;
 }
 
@@ -186,6 +225,7 @@ INLINE Mask is_blocked(const Proposal& proposal, const HotConstants& constants) 
 INLINE void commit(HotState& state, const Proposal& proposal) {
   apply_changes(state.counts, proposal.fires);
   UNROLL for (int i = 0; i < SPECIES; ++i) finish_now(state.counts[i]);  // the next step waits for these
+  if (THINS) state.misses += proposal.missed;
   state.clock.high = proposal.next.high;
   state.clock.low = proposal.next.low;
   draw_next(state.draws, state.random);
@@ -213,11 +253,16 @@ INLINE void load_lane(HotState& state, HotConstants& constants, int lane, Trajec
   IN_LANE(state.draws.phase) = head.draws.phase;
   IN_LANE(state.draws.pick) = head.draws.pick;
   IN_LANE(constants.stop) = head.stop.high;
+  if (THINS) IN_LANE(state.misses) = (float)window(t, MISSES);
 }
 
 INLINE void store_lane(const HotState& state, int lane, Trajectory t) {
   Head& head = head_of(t);
-  const u32 steps = IN_LANE(state.random.counter) - head.random.counter;
+  u32 steps = IN_LANE(state.random.counter) - head.random.counter;
+  if (THINS) {
+    steps -= (u32)(IN_LANE(state.misses) - (float)window(t, MISSES));
+    window(t, MISSES) = IN_LANE(state.misses);
+  }
   UNROLL for (int i = 0; i < SPECIES; ++i) slot(t, i) = IN_LANE(state.counts[i]);
   head.random = {IN_LANE(state.random.a), IN_LANE(state.random.b), IN_LANE(state.random.c),
                  IN_LANE(state.random.counter)};
@@ -226,6 +271,14 @@ INLINE void store_lane(const HotState& state, int lane, Trajectory t) {
   count_events(t, steps);
 }
 
-INLINE void store_laws(const Real* laws, int lane, Trajectory t) {
-  UNROLL for (int i = 0; i < CHANNELS; ++i) law_slot(t, i) = IN_LANE(laws[i]);
+INLINE void take_close_call(const HotState& state, const HotConstants& constants, int lane, Trajectory t, Clock<float> next) {
+  Real laws[CHANNELS], sums[CHANNELS];
+  Mask kept[CHANNELS], is_unsure = {};
+  evaluate_laws(state.counts, constants.values, laws, sums);
+  if (THINS) is_unsure = thin(state, constants, {real(next.high), real(next.low)}, laws, kept);
+  UNROLL for (int i = 0; i < CHANNELS; ++i) {
+    const bool misses = varies(i) && !IN_LANE(is_unsure) && !IN_LANE(kept[i]);
+    law_slot(t, i) = misses ? -IN_LANE(laws[i]) : IN_LANE(laws[i]);
+  }
+  finish_close_call(t, next, !IN_LANE(is_unsure));
 }

@@ -40,19 +40,22 @@ class _Whole:
 
 
 class FloatCode:
-    def __init__(self, kinetics: Kinetics, roots: list[int]) -> None:
+    def __init__(
+        self, kinetics: Kinetics, roots: list[int], beside: FloatCode | None = None
+    ) -> None:
+        """Code `beside` other code shares its constants."""
         self.lines: list[str] = []
         self.count_limit = FLOAT32_WHOLES
         """Below this count, all sums that are taken to be exact are."""
         self._kinetics = kinetics
         self._graph = kinetics.graph
         self._is_constant = kinetics.dependence.is_constant
-        self.narrowed: list[Row] = []
-        self._places: dict[tuple[int, bool], int] = {}
+        self.narrowed: list[Row] = beside.narrowed if beside else []
+        self._places: dict[tuple[int, bool], int] = beside._places if beside else {}
         self._names: dict[str, str] = {}
         self._values: dict[int, str] = {}
         self._wholes: dict[int, _Whole] = {}
-        self._unsigned: set[int] = set()
+        self._unsigned = set(kinetics.windows.assumed if kinetics.windows else ())
         """Not negative, if no parameter is."""
         self._relied_on: set[int] = set()
         self._known_signs = 0
@@ -110,6 +113,8 @@ class FloatCode:
             self._relied_on.add(position)
             if self._is_constant(position):
                 self.constant(self._kinetics.assembler.constant(position), Narrowing.NONNEGATIVE)
+            elif op is Op.VARIABLE and self._kinetics.dependence.on_time(position):
+                self.lines.append(f"doubt |= {self._values[position]} < 0.0f;")
             elif self._kinetics.products.is_flattened(position):
                 product = self._kinetics.products[position]
                 pending += [product.coefficient, *self._signed_factors(product)]
@@ -143,7 +148,7 @@ class FloatCode:
             elif op in _KEEP_SIGN or op in (Op.SELECT, Op.SQRT):
                 unsigned = self._unsigned.issuperset(_sign_sources(op, args))
             else:
-                unsigned = op is Op.VARIABLE or op in _NEVER_NEGATIVE
+                unsigned = op in (Op.VARIABLE, Op.TIME) or op in _NEVER_NEGATIVE
             if unsigned:
                 self._unsigned.add(position)
         self._known_signs = len(self._graph)
@@ -169,7 +174,7 @@ class FloatCode:
             whole = _Whole(0, abs(number))
         elif self._is_constant(position):
             return
-        elif op is Op.VARIABLE:
+        elif op is Op.VARIABLE and self._kinetics.dependence.on_reactions(position):
             whole = _Whole(1, 0)
         elif op in _CONDITIONS:
             whole = _Whole(0, 1)
@@ -190,6 +195,10 @@ class FloatCode:
 
     def _translate(self, position: int) -> str:
         op, args, variable = self._graph[position]
+        if op is Op.TIME:
+            return "elapsed"
+        if op is Op.VARIABLE and self._kinetics.dependence.on_time(position):
+            return self._polynomial(position)
         if op is Op.VARIABLE:
             return f"x[{self._kinetics.slot_of[int(variable)]}]"
         if self._kinetics.products.is_flattened(position):
@@ -218,6 +227,15 @@ class FloatCode:
         if op is Op.FLOOR and self._rely_on_exact(*args):
             return self.value(args[0])
         return self._define(_call(op, [self.value(arg) for arg in args]))
+
+    def _polynomial(self, variable: int) -> str:
+        windows, operand = self._kinetics.windows, self._kinetics.assembler.constant
+        assert windows is not None
+        share = self._define(f"elapsed * {self.value(windows.per_length)}")
+        terms = [self.constant(operand(c), Narrowing.SLIGHT) for c in windows.polynomials[variable]]
+        value = self._define(f"polynomial({share}, {', '.join(terms)})")
+        self.lines.append(f"doubt |= !(magnitude({value}) >= 0x1p-7f * magnitude({terms[0]}));")
+        return value
 
     def _sum(self, op: Op, left: int, right: int, *, is_comparison: bool = False) -> str:
         a, b = self.value(left), self.value(right)
@@ -272,6 +290,8 @@ def _sign_sources(op: Op, args: tuple[int, ...]) -> tuple[int, ...]:
 def _call(op: Op, args: list[str]) -> str:
     if op in _FUNCTIONS:
         return f"{_FUNCTIONS[op]}({', '.join(args)}, doubt)"
+    if op in (Op.SIN, Op.COS):
+        return f"sin32({args[0]}, {int(op is Op.COS)}, doubt)"
     if op in (Op.MIN, Op.MAX):
         checked = ", ".join(f"checked_number({arg}, doubt)" for arg in args)
         return f"{'lesser' if op is Op.MIN else 'greater'}({checked})"

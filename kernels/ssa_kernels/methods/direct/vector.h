@@ -30,6 +30,7 @@ INLINE void commit_unblocked(HotState& state, const Proposal& proposal, Mask blo
   keep(state.draws.wait, moved.draws.wait);
   keep(state.draws.phase, moved.draws.phase);
   keep(state.draws.pick, moved.draws.pick);
+  if (THINS) keep(state.misses, moved.misses);
 }
 
 INLINE void note(Blockage& blockage, const Proposal& proposal, u32 blocked) {
@@ -111,14 +112,11 @@ OUTLINE void unload_all(Vector& vector, const Context& context) {
 }
 
 OUTLINE void resolve_close_call(Vector& vector, int lane, Trajectory t, Clock<float> next) {
-  Real laws[CHANNELS], sums[CHANNELS];
-  evaluate_laws(vector.state.counts, vector.constants.values, laws, sums);
-  store_laws(laws, lane, t);
-  finish_close_call(t, next);
+  take_close_call(vector.state, vector.constants, lane, t, next);
 }
 
 // Takes one sample from that step of the trail or a later one. False if it lies past the trail.
-INLINE bool take_sample(Vector& vector, int lane, Trajectory t, const Trail& trail, i32 step) {
+INLINE bool sample_trail(Vector& vector, int lane, Trajectory t, const Trail& trail, i32 step) {
   for (;; ++step) {
     if (step == trail.length) return false;
     const Clock<Real>& until = trail.steps[step].until;
@@ -126,7 +124,7 @@ INLINE bool take_sample(Vector& vector, int lane, Trajectory t, const Trail& tra
     if (__builtin_expect(high > head_of(t).stop.high, 1) || !earlier({high, until.low[lane]}, head_of(t).stop)) break;
   }
   UNROLL for (int i = 0; i < SPECIES; ++i) slot(t, i) = trail.steps[step].counts[i][lane];
-  record_sample(t);
+  take_sample(t);
   if (running(t)) {
     set_stop(t);
     vector.constants.stop[lane] = head_of(t).stop.high;
@@ -147,7 +145,7 @@ OUTLINE i32 take_samples(Vector& vector, const Context& context, const Trail& tr
     lanes &= lanes_set(first < trail.length);
     for (u32 left = lanes; left; left &= left - 1, ++taken) {
       const int lane = __builtin_ctz(left);
-      if (!take_sample(vector, lane, trajectory_at(context, lane), trail, first[lane])) lanes &= ~(1u << lane);
+      if (!sample_trail(vector, lane, trajectory_at(context, lane), trail, first[lane])) lanes &= ~(1u << lane);
     }
   }
   return taken;

@@ -16,10 +16,7 @@ OUTLINE void resolve_close_call(Trajectory t, Clock<float> next) {
   HotState state;
   HotConstants constants;
   load_lane(state, constants, 0, t);
-  Real laws[CHANNELS], sums[CHANNELS];
-  evaluate_laws(state.counts, constants.values, laws, sums);
-  store_laws(laws, 0, t);
-  finish_close_call(t, next);
+  take_close_call(state, constants, 0, t, next);
 }
 
 // False if the trajectory was blocked; otherwise a fold is due next. The generator's counter doubles

@@ -217,6 +217,7 @@ INLINE void fire_reaction(Trajectory t, double total) {
     if (chosen == group.end_term) return tighten(t, index, owners, target);
   }
   const i32 channel = at(model.terms, chosen).channel;
+  if (is_thinned(t, channel) && !is_kept(t, channel, evaluate(t, at(model.thinned, channel).bound, 0.0))) return;
   apply_channel(t, channel);
   // Laws may read switched values only after the switch that this reaction causes.
   if (!running(t) || model.times_move || reaction_changed_a_trigger(t)) return;

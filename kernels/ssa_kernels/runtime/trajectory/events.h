@@ -1,6 +1,6 @@
-// SBML events without delay: triggers, priorities, persistence and cascades, at one instant.
+// SBML events: triggers, delays, priorities, persistence and cascades.
 #pragma once
-#include "runtime/interpreter.h"
+#include "runtime/trajectory/delays.h"
 
 constexpr int LONGEST_CASCADE = 10000;
 
@@ -13,9 +13,9 @@ INLINE double trigger_value(Trajectory t, const Event& event) {
 
 INLINE bool reaction_changed_a_trigger(Trajectory t) {
   const Model& model = model_of(t);
-  ROLLED for (i64 i = 0; MAY_HAVE_EVENTS && i < model.watched_events.size; ++i) {
-    const Event& event = at(model.events, at(model.watched_events, i));
-    if (trigger_value(t, event) != slot(t, event.trigger_slot)) return true;
+  ROLLED for (i64 i = 0; MAY_HAVE_EVENTS && i < model.watches.size; ++i) {
+    const Watch& watch = at(model.watches, i);
+    if ((evaluate(t, watch.condition, head_of(t).origin) != 0.0) != operand(t, model.literals.data, watch.held)) return true;
   }
   return false;
 }
@@ -32,12 +32,24 @@ OUTLINE bool stage_assignments(Trajectory t, const Event& event) {
   return same;
 }
 
+OUTLINE void schedule(Trajectory t, const Event& event, i64 index) {
+  const double now = head_of(t).origin, delay = evaluate(t, event.delay, now);
+  if (!(delay >= 0.0 && delay < infinity())) return fail(t, BAD_DELAY, index, now, delay);
+  if (queue_length(t, event) == event.capacity) return fail(t, TOO_MANY_PENDING, index, now, event.capacity);
+  if (event.uses_trigger_time_values) stage_assignments(t, event);
+  enqueue(t, event, now + delay);
+}
+
 INLINE void queue_triggered_events(Trajectory t) {
   ROLLED for (i64 i = 0; i < model_of(t).events.size; ++i) {
     const Event& event = at(model_of(t).events, i);
     const double value = trigger_value(t, event);
     double& pending = slot(t, event.pending_slot);
-    if (value > slot(t, event.trigger_slot)) {
+    if (is_delayed(event)) {
+      if (value > slot(t, event.trigger_slot)) schedule(t, event, i);
+      if (value == 0.0 && !event.persistent) shorten_queue(t, event, 0);
+      pending = next_due(t, event) <= head_of(t).origin;
+    } else if (value > slot(t, event.trigger_slot)) {
       // There is room for one set of values, which two firings can share only if they agree.
       if (event.uses_trigger_time_values && !stage_assignments(t, event) && pending > 0.0)
         return fail(t, RETRIGGERED, i, head_of(t).origin, 0.0);
@@ -72,6 +84,7 @@ INLINE i64 next_pending_event(Trajectory t) {
 
 INLINE void fire_event(Trajectory t, const Event& event) {
   slot(t, event.pending_slot) -= 1.0;
+  if (is_delayed(event)) dequeue(t, event);
   if (!event.uses_trigger_time_values) stage_assignments(t, event);
   u32 changed = 0;
   ROLLED for (i32 i = event.first_assignment; i < event.end_assignment; ++i) {

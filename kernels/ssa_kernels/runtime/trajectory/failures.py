@@ -57,6 +57,23 @@ def explain(
         event, assignment = [(e.name, a) for e in program.events for a in e.assignments][culprit]
         cause = f"the assignment {assignment} of event {event} gives {value:.17g}"
         advice = "A species needs a whole number from 0 to 2^53: round it with floor()"
+    elif status is Status.BAD_DELAY:
+        cause = f"the delay of event {program.events[culprit].name} is {value:g}"
+        advice = "A delay must be finite, and not negative"
+    elif status is Status.TOO_MANY_PENDING:
+        cause = f"event {program.events[culprit].name} has over {value:,.0f} firings pending"
+        advice = "Load the model with a larger --max-pending (max_pending in Python)"
+    elif status is Status.BAD_RATE:
+        cause = f"the rate rule for {variable_in(culprit)} is not finite"
+        advice = "Look for a division by zero, or for growth without bound"
+    elif status is Status.TOO_STIFF:
+        cause = (
+            f"the rate rule for {variable_in(culprit)} is too stiff: it needs steps of {value:.1g}"
+        )
+        advice = (
+            "That would be over ten million of them. Replace what settles fastest by its steady "
+            "state, as an assignment rule, and smooth any rate that jumps back and forth"
+        )
     elif status is Status.ENDLESS_EVENTS:
         cause = f"event {program.events[culprit].name} is still firing after {value:,.0f} events"
         advice = "Events must not trigger each other for ever"

@@ -18,14 +18,17 @@ SOURCE, INPUT, _STATE = map(_HEADER.struct, ["Source", "Input", "State"])
 
 
 def state_variables(network: Network) -> list[int]:
-    """The species, and whatever else events assign.
+    """The species, and whatever else events assign or rate rules change.
 
-    Also what is computed at the start from these or from time, such as `total = A + B`, which a
-    continuation must not compute again. Anything else that has to last, such as a delayed event
-    that is pending, needs only to be kept in variables and listed here.
+    Also the queues of delayed events, and what is drawn or computed at the start from these or from
+    time, such as `total = A + B`, which a continuation must not compute again.
     """
     state = {variable for event in network.events for variable, _ in event.assignments}
-    state |= {i for i, variable in enumerate(network.variables) if variable.kind is Kind.SPECIES}
+    state |= {
+        index
+        for index, each in enumerate(network.variables)
+        if each.kind is Kind.SPECIES or each.rate is not None or each.is_internal
+    }
     dependence = Dependence(network.graph, state)
     # One level is enough: what follows from these alone comes out the same again.
     return [

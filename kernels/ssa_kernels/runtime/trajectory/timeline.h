@@ -1,28 +1,37 @@
 // A trajectory's course through time: its start, its samples, its switches and its reactions.
 //
 // A switch is a moment at which something other than a reaction changes the state: an input, an
-// event, or a condition on time. It restarts the clock and redraws the wait, which is exact because
-// waits have no memory. A sample does neither, so the sample grid cannot affect a trajectory.
+// event, a condition on time, or a window's end. It restarts the clock and redraws the wait, which is
+// exact because waits have no memory. A sample does neither, so the sample grid cannot affect a trajectory.
 #pragma once
-#include "runtime/trajectory/events.h"
+#include "runtime/trajectory/windows.h"
 
 INLINE void set_stop(Trajectory t) {
   Head& head = head_of(t);
   head.stop = clock_after(lesser(head.next_sample, head.next_switch) - head.origin);
 }
 
+INLINE void take_sample(Trajectory t) {
+  flow_to(t, head_of(t).next_sample);
+  record_sample(t);
+}
+
+INLINE bool has_stopped(Trajectory t) { return HAS_STOP && slot(t, model_of(t).stopped_slot) != 0.0; }
+
 INLINE void settle(Trajectory t, u32 changed) {
   refresh_constants(t, changed);
-  if (has_events(t)) fire_due_events(t);
+  if (has_events(t) && !has_stopped(t)) fire_due_events(t);
+  while (has_stopped(t) && running(t)) record_sample(t);
 }
 
 OUTLINE void switch_at(Trajectory t, double now, u32 changed) {
   Head& head = head_of(t);
+  if (HAS_WINDOWS) close_window(t, now);
   head.past_origin &= now == head.origin;
   head.origin = now;
   head.clock = {0.0f, 0.0f};
   double next_input;
-  while ((next_input = next_input_time(t)) <= now) changed |= variable_changed(apply_next_input(t));
+  while ((next_input = next_input_time(t)) <= now && !has_stopped(t)) changed |= variable_changed(apply_next_input(t));
   settle(t, changed);
   while (running(t) && head.next_sample <= now) record_sample(t);
   if (!running(t)) return;
@@ -33,6 +42,10 @@ OUTLINE void switch_at(Trajectory t, double now, u32 changed) {
     if (!running(t)) return;
   }
   head.next_switch = lesser(head.next_switch, next_input);
+  ROLLED for (i64 i = 0; HAS_DELAYS && i < model_of(t).events.size; ++i)
+    head.next_switch = lesser(head.next_switch, next_due(t, at(model_of(t).events, i)));
+  if (HAS_WINDOWS) open_window(t);
+  if (HAS_WINDOWS && !running(t)) return;
   set_stop(t);
   head.draws = first_draws(head.random);
   reset_method(t);
@@ -57,16 +70,18 @@ INLINE void initialize_events(Trajectory t) {
   refresh_constants(t, ALL_CHANGED);
   ROLLED for (i64 i = 0; i < model_of(t).events.size; ++i) {
     const Event& event = at(model_of(t).events, i);
-    slot(t, event.trigger_slot) = resumes(t) ? trigger_value(t, event) : event.initial_value;
+    const bool is_stop = HAS_STOP && i + 1 == model_of(t).events.size;  // which may hold from the start
+    slot(t, event.trigger_slot) = resumes(t) && !is_stop ? trigger_value(t, event) : event.initial_value;
     slot(t, event.pending_slot) = 0.0;
   }
-  fire_due_events(t);
+  if (!has_stopped(t)) fire_due_events(t);
 }
 
 OUTLINE void start(Trajectory t, i32 item) {
   head_of(t) = Head{};
   head_of(t).item = item;
   begin_task(t);
+  if (HAS_WINDOWS) begin_windows(t);
   initialize_variables(t);
   if (running(t) && has_events(t)) initialize_events(t);
   if (running(t)) switch_at(t, head_of(t).origin, ALL_CHANGED);
@@ -86,7 +101,7 @@ INLINE Outcome approach(Trajectory t, Clock<float> next) {
       switch_at(t, head.next_switch, 0);
       return INTERRUPTED;
     }
-    record_sample(t);
+    take_sample(t);
     if (!running(t)) return INTERRUPTED;
     set_stop(t);
     outcome = SAMPLED;
@@ -117,16 +132,30 @@ INLINE void apply_channel(Trajectory t, i32 channel) {
 // A law's value, or 0 after failing the trajectory if it is no propensity.
 INLINE double checked_law(Trajectory t, i32 channel, double value) {
   if (value >= 0.0 && value < LARGEST_PROPENSITY) return value;
-  fail(t, BAD_LAW, channel, last_reaction_time(t), value);
+  if (!shortens_window(t, channel, value)) fail(t, BAD_LAW, channel, last_reaction_time(t), value);
   return 0.0;
+}
+
+INLINE bool is_thinned(Trajectory t, i32 channel) { return HAS_WINDOWS && at(model_of(t).thinned, channel).is_thinned; }
+
+// Whether a reaction that was proposed under that bound fires, at the clock's time.
+OUTLINE bool is_kept(Trajectory t, i32 channel, double bound) {
+  const double now = last_reaction_time(t);
+  flow_to(t, now);
+  const double law = evaluate(t, at(model_of(t).thinned, channel).law, now);
+  if (!(law >= 0.0 && law < LARGEST_PROPENSITY)) return fail(t, BAD_LAW, channel, now, law), false;
+  const Random<u32> hash = philox(head_of(t).random, 2);
+  if (unit_interval(hash.a, hash.b) * bound < law) return true;
+  window(t, MISSES) += 1.0;
+  return false;
 }
 
 // One step wholly in float64: the next reaction, or the switch that comes before it.
 OUTLINE void careful_step(Trajectory t) {
   Head& head = head_of(t);
-  if (reaction_changed_a_trigger(t)) return switch_at(t, last_reaction_time(t), 0);
+  if (is_spent(t) || reaction_changed_a_trigger(t)) return switch_at(t, last_reaction_time(t), 0);
   const double total = total_propensity(t);
-  if (!running(t)) return;
+  if (!running(t) || is_spent(t)) return;
   const float per_total = (float)(1.0 / magnitude(total));
   const Clock<float> next = folded(advanced(folded(head.clock), head.draws.wait, per_total));
   if (approach(t, next) == INTERRUPTED) return;

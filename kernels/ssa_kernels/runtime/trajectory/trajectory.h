@@ -1,5 +1,6 @@
 // A running trajectory in memory, where it rests between slices, and what its task and its method do.
-// The method defines INTERLEAVES_SLOTS and MAY_HAVE_EVENTS before it includes this.
+// Before this come INTERLEAVES_SLOTS and MAY_HAVE_EVENTS from the method, and from the model HAS_WINDOWS,
+// HAS_RATE_RULES, HAS_DELAYS, HAS_DRAWS and HAS_STOP, so that what it does not use costs nothing.
 #pragma once
 #include "runtime/arithmetic/clock.h"
 #include "runtime/model.h"
@@ -29,6 +30,10 @@ enum Status {
   RETRIGGERED,
   BAD_OUTPUT,
   TOO_MANY_EVENTS,
+  BAD_DELAY,
+  TOO_MANY_PENDING,
+  BAD_RATE,
+  TOO_STIFF,
 };
 
 constexpr double LARGEST_COUNT = 0x1p53;
@@ -204,4 +209,4 @@ INLINE double end_time(Trajectory t) { return later_sample(t, sample_times(t).si
 // The method's part.
 INLINE void reset_method(Trajectory t);  // after anything but a reaction has changed the state
 INLINE double total_propensity(Trajectory t);
-INLINE void fire_reaction(Trajectory t, double total);
+INLINE void fire_reaction(Trajectory t, double total);  // by way of `is_kept` and `apply_channel`

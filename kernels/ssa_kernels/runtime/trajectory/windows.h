@@ -1,0 +1,151 @@
+// What varies smoothly: laws and triggers that read the time, and rate rules.
+//
+// Each switch opens a window, and the window's end is a switch. A method sees, in place of a law
+// that varies, a bound from interval arithmetic that holds throughout the window. A reaction that it
+// then proposes is kept with the probability law / bound, and is otherwise a miss. This thinning
+// (Lewis and Shedler 1979) is exact for any windows, so their lengths only decide the cost.
+#pragma once
+#include "runtime/trajectory/events.h"
+#include "runtime/trajectory/rate_rules.h"
+
+enum WindowSlot { BEGIN, END, PART_BEGIN, PART_END, PER_LENGTH, TRIED_LENGTH, NEXT_LENGTH, MISSES, SHORT_STEPS };
+
+// After so many misses, a window gives way to a shorter one, whose bounds are closer.
+constexpr int MOST_MISSES = 512;
+// Rules are too stiff when so many steps in a row are each under this share of the time left.
+constexpr double MOST_SHORT_STEPS = 1e5, SHORT_STEP = 1e-7;
+
+INLINE double& window(Trajectory t, WindowSlot which) { return slot(t, model_of(t).window_slot + which); }
+INLINE bool is_spent(Trajectory t) { return HAS_WINDOWS && window(t, MISSES) >= MOST_MISSES; }
+INLINE double shortest_length(Trajectory t) { return fused(magnitude(head_of(t).origin), 0x1p-44, 0x1p-100); }
+INLINE double share_at(Trajectory t, double time) { return (time - window(t, BEGIN)) * window(t, PER_LENGTH); }
+
+// Puts the rate rules' values at that time in their variables' slots.
+INLINE void flow_to(Trajectory t, double time) {
+  if (HAS_RATE_RULES && window(t, PER_LENGTH) > 0.0) move_rules(t, share_at(t, time));
+}
+
+INLINE void begin_windows(Trajectory t) {
+  ROLLED for (i32 i = BEGIN; i <= SHORT_STEPS; ++i) window(t, (WindowSlot)i) = 0.0;
+  window(t, NEXT_LENGTH) = HAS_RATE_RULES ? 1.0 : 16.0;  // not from the sample times, which must not matter
+}
+
+INLINE void close_window(Trajectory t, double now) {
+  if (window(t, PER_LENGTH) == 0.0) return;
+  flow_to(t, now);
+  double& next = window(t, NEXT_LENGTH);
+  if (is_spent(t)) next = 0.125 * (window(t, END) - window(t, BEGIN));
+  else if (now < window(t, END)) next = lesser(next, window(t, TRIED_LENGTH));
+  window(t, PER_LENGTH) = 0.0;
+}
+
+INLINE bool has_crossed(Trajectory t, double time) {
+  flow_to(t, time);
+  ROLLED for (i64 i = 0; i < model_of(t).crossings.size; ++i) {
+    const Event& event = at(model_of(t).events, at(model_of(t).crossings, i).event);
+    if ((evaluate(t, event.trigger, time) != 0.0) != slot(t, event.trigger_slot)) return true;
+  }
+  return false;
+}
+
+INLINE void look_at_part(Trajectory t, double first, double last) {
+  window(t, PART_BEGIN) = first;
+  window(t, PART_END) = last;
+  if (HAS_RATE_RULES) enclose_rules(t, share_at(t, first), share_at(t, last), PART_LOW);
+}
+
+INLINE bool may_cross(Trajectory t, double first, double last) {
+  look_at_part(t, first, last);
+  ROLLED for (i64 i = 0; i < model_of(t).crossings.size; ++i) {
+    const Crossing crossing = at(model_of(t).crossings, i);
+    const double held = slot(t, at(model_of(t).events, crossing.event).trigger_slot);
+    if (evaluate(t, held ? crossing.always : crossing.ever, first) != held) return true;
+  }
+  return false;
+}
+
+// The first moment up to `end` at which a trigger changes, or how far it is sure that none does.
+// Only a trigger that intervals cannot decide, such as x > x, is taken on the word of points.
+OUTLINE double first_crossing(Trajectory t, double end) {
+  const double begin = head_of(t).origin, length = end - begin;
+  double clear = begin, stride = length, ahead = end;
+  ROLLED for (int looks = 0;; ++looks) {
+    const bool is_stuck = looks == 256;
+    if (is_stuck && clear - begin >= length / 64) return clear;
+    ahead = is_stuck ? greater(clear, begin + length / 64) : lesser(clear + stride, end);
+    const bool is_finest = is_stuck || stride <= shortest_length(t) + 0x1p-44 * length;
+    if (is_stuck || may_cross(t, clear, ahead)) {
+      if ((is_finest || stride <= length / 256) && has_crossed(t, ahead)) break;
+      if (!is_finest) {
+        stride /= 2;
+        continue;
+      }
+    }
+    if (ahead == end || is_stuck) return ahead;
+    clear = ahead;
+    stride *= 2;
+  }
+  ROLLED for (int halving = 0; halving < 64; ++halving) {
+    const double middle = clear + 0.5 * (ahead - clear);
+    if (middle == clear || middle == ahead) break;
+    if (has_crossed(t, middle)) ahead = middle;
+    else clear = middle;
+  }
+  return ahead;
+}
+
+INLINE bool hides_a_pulse(Trajectory t, double end) {
+  window(t, PART_BEGIN) = head_of(t).origin;
+  window(t, PART_END) = end;
+  ROLLED for (i64 i = 0; i < model_of(t).hides_a_pulse.size; ++i)
+    if (evaluate(t, at(model_of(t).hides_a_pulse, i), end) != 0.0) return true;
+  return false;
+}
+
+// About 0.9 error^(-1/5), from the error's bits.
+INLINE double step_factor(double error) {
+  const i64 one = bits_of(1.0);
+  return lesser(greater(0.87 * from_bits((u64)(one - ((i64)bits_of(error) - one) / 5)), 0.125), 4.0);
+}
+
+// It ends by the next switch, and becomes that.
+OUTLINE void open_window(Trajectory t) {
+  const Model& model = model_of(t);
+  Head& head = head_of(t);
+  const double begin = head.origin, limit = head.next_switch, shortest = shortest_length(t);
+  double tried = lesser(window(t, NEXT_LENGTH), operand(t, model.literals.data, model.longest_window));
+  if (HAS_RATE_RULES) begin_rules(t);
+  double end, factor = 4.0;
+  ROLLED for (;; tried = (end - begin) * factor) {
+    tried = greater(tried, shortest);
+    end = lesser(begin + tried, limit);
+    if (!HAS_RATE_RULES) break;
+    Integrated step = integrate(t, end - begin);
+    if (step.error <= 1.0 && hides_a_pulse(t, end)) step.error = 32.0;
+    factor = step_factor(step.error);
+    if (step.error > 1.0 && tried > shortest) continue;
+    if (step.error == infinity()) return fail(t, BAD_RATE, step.worst_slot, begin, 0.0);
+    double& short_steps = window(t, SHORT_STEPS);
+    short_steps = tried < SHORT_STEP * (end_time(t) - begin) ? short_steps + 1.0 : 0.0;
+    if (short_steps > MOST_SHORT_STEPS) return fail(t, TOO_STIFF, step.worst_slot, begin, tried);
+    break;
+  }
+  window(t, TRIED_LENGTH) = tried;
+  window(t, NEXT_LENGTH) = end == limit ? tried : tried * factor;
+  window(t, BEGIN) = begin;
+  window(t, PER_LENGTH) = 1.0 / (end - begin);
+  window(t, MISSES) = 0.0;
+  if (MAY_HAVE_EVENTS && model.crossings.size) end = first_crossing(t, end);
+  window(t, END) = end;
+  if (HAS_RATE_RULES) enclose_rules(t, 0.0, share_at(t, end), LOW);
+  ROLLED for (i64 i = 0; i < model.copies.size; ++i) slot(t, at(model.copies, i).slot) = slot(t, at(model.copies, i).source);
+  refresh_constants(t, model.window_causes);
+  head.next_switch = end;
+}
+
+// A bound that is not finite asks for a shorter window. False if there can be none.
+INLINE bool shortens_window(Trajectory t, i32 channel, double bound) {
+  if (!HAS_WINDOWS || bound < 0.0 || !at(model_of(t).thinned, channel).is_thinned) return false;
+  window(t, MISSES) = MOST_MISSES;
+  return window(t, END) - window(t, BEGIN) > 2.0 * shortest_length(t);
+}
