@@ -7,8 +7,10 @@ constexpr i32 ROUND = CHANNELS <= 8 ? 64 : 32, ROUNDS_BETWEEN_LOOKS = 8;
 // Unrolled: up to 1,536 instructions, which stay in the instruction cache.
 constexpr int UNROLLED_STEPS = STEP_OPERATIONS <= 48 ? 32 : STEP_OPERATIONS <= 96 ? 16 : STEP_OPERATIONS <= 192 ? 8 : 4;
 // Blocks on a multiprocessor. More hide more latency, but leave each thread fewer registers.
-constexpr int BLOCKS = SPECIES + CONSTANTS + CHANNELS > 48 ? 2 : MAY_HAVE_EVENTS || CHANNELS > 8 ? 4 : 5;
-constexpr bool SPECULATES = CHANNELS <= 24 && STEP_OPERATIONS <= 384;
+constexpr int BLOCKS = SPECIES + CONSTANTS + CHANNELS > 48 ? 2 : MAY_HAVE_EVENTS || HAS_RATE_RULES || CHANNELS > 8 ? 4 : 5;
+constexpr bool SPECULATES = !THINS && CHANNELS <= 24 && STEP_OPERATIONS <= 384;
+// A rate rule's step costs several rounds, so a blocked thread waits this many more for company.
+constexpr int PATIENCE = HAS_RATE_RULES ? 8 : 0;
 
 OUTLINE Outcome approach_once(Trajectory t, Clock<float> next) { return approach(t, folded(next)); }
 
@@ -104,7 +106,7 @@ INLINE void run_a_while(Trajectory t, const Slice& slice) {
   const bool are_any_hot = __any_sync(WARP, is_hot);
   const i32 most_rounds = is_careful || !are_any_hot ? 1 : is_hot ? safe_steps / ROUND : 1 << 30;
   bool may_speculate = !is_hot && are_any_hot;  // a hot thread first has to reach a fold
-  ROLLED for (i32 rounds = 0;;) {
+  ROLLED for (i32 rounds = 0, waited = 0;;) {
     if (SPECULATES && !sees_reactions() && __all_sync(WARP, may_speculate)) {
       const i32 next_look = (rounds + ROUNDS_BETWEEN_LOOKS) & -ROUNDS_BETWEEN_LOOKS;
       may_speculate = speculate(state, constants, is_hot, rounds, lesser(most_rounds, next_look));
@@ -115,11 +117,12 @@ INLINE void run_a_while(Trajectory t, const Slice& slice) {
         float abruptness = 0.0f;
         blocked = !run_round(state, constants, abruptness);
         if (IS_FIRST_ORDER) abruptness += state.clock.low * unseen_rise(constants);
-        may_speculate = is_gentle(abruptness) & is_far_from_stop(state, constants, began);
+        may_speculate = is_gentle(abruptness) & is_far_from_stop(state, constants, began) & !(PATIENCE && blocked);
       }
     }
     const bool must_leave = rounds >= most_rounds || (rounds % ROUNDS_BETWEEN_LOOKS == 0 && is_over(slice));
-    if (__any_sync(WARP, blocked || must_leave)) break;
+    if (PATIENCE && __all_sync(WARP, blocked || !is_hot)) break;
+    if (__any_sync(WARP, (blocked && (!PATIENCE || waited++ >= PATIENCE)) || must_leave)) break;
   }
   // Proposing again costs less than keeping the proposal in registers through the loop.
   const Proposal proposal = propose(state, constants);
