@@ -39,7 +39,7 @@ def read_model(
             "the model is not UTF-8 text. If it is an archive (.zip, .omex, .gz), unpack it; "
             "if it is UTF-16, save it as UTF-8"
         )
-    builder = NetworkBuilder(molecules_per_unit)
+    builder = NetworkBuilder(molecules_per_unit, dialect)
     is_xml = text.lstrip().startswith("<")
     if not is_xml and _NET_BLOCK.search(text):
         return read_net(text, builder)

@@ -19,6 +19,7 @@ from ssa_kernels.model.network import (
     run_time_formulas,
 )
 from ssa_kernels.model.values import StartValues, as_whole
+from ssa_kernels.readers.dialects import Dialect
 from ssa_kernels.readers.limits import MAX_OPERATIONS, MAX_VARIABLES, check_limit
 from ssa_kernels.readers.messages import SCALE_OPTION, Warnings
 from ssa_kernels.readers.net_rates import Difference, as_difference
@@ -36,7 +37,8 @@ class NetworkBuilder:
     Give every variable its initial value before adding reactions or asking for `start` values.
     """
 
-    def __init__(self, molecules_per_unit: float | None) -> None:
+    def __init__(self, molecules_per_unit: float | None, dialect: str = "") -> None:
+        self.dialect = Dialect.named(dialect)
         self.graph = Graph()
         self.variables: list[Variable] = []
         self.observables: list[Observable] = []

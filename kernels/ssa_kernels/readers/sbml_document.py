@@ -8,6 +8,7 @@ from typing import Any
 import libsbml
 
 from ssa_kernels.errors import ModelError
+from ssa_kernels.readers.builder import NetworkBuilder
 from ssa_kernels.readers.limits import MAX_NESTING, MAX_SUBMODEL_ELEMENTS, check_limit
 from ssa_kernels.readers.messages import Warnings, definition_order
 from ssa_kernels.readers.xml_screen import screen
@@ -24,8 +25,9 @@ _HARMLESS = re.compile(
 )
 
 
-def load_document(text: str, warnings: Warnings) -> Any:
+def load_document(text: str, builder: NetworkBuilder | Warnings) -> Any:
     """Keep the document while its model is in use: libSBML frees them together."""
+    warnings = builder if isinstance(builder, Warnings) else builder.warnings
     document = libsbml.readSBMLFromString(screen(text))
     for fault in _faults(document):
         message = _describe(fault)
