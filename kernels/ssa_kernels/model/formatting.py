@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from ssa_kernels.model.expressions import Graph, Node, Op
+from ssa_kernels.model.expressions import DRAWS, Graph, Node, Op
 
 _OR, _AND, _COMPARISON, _SUM, _PRODUCT, _PREFIX, _POWER, _ATOM = range(8)
 # The symbol, how tightly it binds, and how tightly its two sides must bind to go without brackets.
@@ -23,6 +24,7 @@ _INFIX = {
 _PREFIXES = {Op.NEG: "-", Op.NOT: "!"}
 _MIRRORED = {Op.LT: " > ", Op.LE: " >= "}
 _FUNCTION_NAMES = {Op.LOG: "ln", Op.SELECT: "if"}
+_STANDARD_ARGUMENTS = {Op.DRAW_UNIFORM: ["0, 1"], Op.DRAW_NORMAL: ["0, 1"], Op.DRAW_GAMMA: ["1"]}
 
 _Piece = str | tuple[int, int]
 """Text, or an expression with how tightly it must bind."""
@@ -63,6 +65,18 @@ def _pieces(graph: Graph, node: Node, names: Sequence[str]) -> tuple[int, list[_
             symbol, args = _MIRRORED[op], args[::-1]
         return strength, [(args[0], left), symbol, (args[1], right)]
     pieces: list[_Piece] = [_FUNCTION_NAMES.get(op, op.name.lower().removeprefix("draw_")) + "("]
-    for arg in args:
-        pieces += [(arg, _OR), ", "]
-    return _ATOM, [*pieces[: 2 * len(args) or 1], ")"]
+    for arg in _draw_arguments(graph, node) if op in DRAWS else [(arg, _OR) for arg in args]:
+        pieces += [arg, ", "]
+    return _ATOM, [*pieces[:-1], ")"]
+
+
+def _draw_arguments(graph: Graph, node: Node) -> list[_Piece]:
+    """As a model would have them."""
+    bounds = node.args[-2:]
+    if [graph[end].value for end in bounds] == [-math.inf, math.inf]:
+        bounds = ()
+    return [
+        *((arg, _OR) for arg in node.args[:-2]),
+        *_STANDARD_ARGUMENTS.get(node.op, []),
+        *((end, _OR) for end in bounds),
+    ]

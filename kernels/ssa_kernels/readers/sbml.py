@@ -11,11 +11,10 @@ from ssa_kernels.model.expressions import Op
 from ssa_kernels.model.network import Event, Kind, Network
 from ssa_kernels.model.values import as_whole
 from ssa_kernels.readers.builder import MAX_COUNT, NetworkBuilder, Side, check_count
-from ssa_kernels.readers.mathml import Translator
 from ssa_kernels.readers.messages import located
 from ssa_kernels.readers.sbml_document import load_document
-from ssa_kernels.readers.sbml_elements import Elements, stoichiometry_attribute
-from ssa_kernels.readers.sbml_symbols import Symbols
+from ssa_kernels.readers.sbml_elements import Elements, is_fixed
+from ssa_kernels.readers.sbml_symbols import declare_symbols
 
 
 def read_sbml(text: str, builder: NetworkBuilder) -> Network:
@@ -28,10 +27,11 @@ class _SbmlReader:
         self._model = model
         self._builder = builder
         self._file = Elements(model)
-        translator = Translator(builder.graph, model.getListOfFunctionDefinitions())
-        self._symbols = Symbols(self._file, translator, builder)
+        self._symbols = declare_symbols(self._file, model.getListOfFunctionDefinitions(), builder)
 
     def read(self) -> Network:
+        if not (self._file.species or self._file.values or self._file.reactions):
+            raise ModelError("the model is empty: it has no reactions, species or parameters")
         for reaction in self._model.getListOfReactions():
             with located(f"reaction {reaction.getId()!r}"):
                 self._reaction(reaction)
@@ -70,9 +70,9 @@ class _SbmlReader:
             species = self._file.species.get(name)
             if species is None:
                 raise ModelError(f"there is no species {name!r}")
-            if species.getBoundaryCondition() or species.getConstant():
+            if is_fixed(species):
                 totals[name] = 0  # it never changes, so any stoichiometry will do
-            elif name in self._file.rules:
+            elif name in self._file.rules or name in self._file.rates:
                 raise ModelError(
                     f"it changes {name!r}, which a rule sets. Make that a boundary species"
                 )
@@ -91,17 +91,8 @@ class _SbmlReader:
         return side
 
     def _stoichiometry(self, reference: Any, species: Any) -> float:
-        formulas = []
-        value = 1.0
-        if reference.isSetStoichiometryMath() and reference.getStoichiometryMath().isSetMath():
-            formulas.append(self._symbols.translate(reference.getStoichiometryMath().getMath()))
-        elif reference.isSetId():
-            formulas.append(self._symbols.meaning(reference.getId()))
-        else:
-            value = stoichiometry_attribute(reference)
-        if factor := species.getConversionFactor() or self._model.getConversionFactor():
-            formulas.append(self._symbols.meaning(factor))
-        for formula in formulas:
+        value, factors = self._file.stoichiometry(reference)
+        for formula in list(map(self._symbols.factor, factors)):
             constant = self._symbols.constant(formula, "it is part of a stoichiometry")
             if constant is None:
                 raise UnsupportedModelError(
@@ -116,22 +107,20 @@ class _SbmlReader:
         if trigger is None or not trigger.isSetMath():
             return  # SBML says that it never fires
         delay = self._optional(event.getDelay())
-        if delay is not None and self._symbols.constant(delay, "it is an event's delay") != 0:
-            raise UnsupportedModelError(
-                "delayed events are not supported. If the trigger is a time, add the delay to it; "
-                "otherwise let one event store the time, and a second fire that much later"
-            )
+        if delay is not None and self._is_no_delay(delay):
+            delay = None
         values = {
-            assignment.getVariable(): self._symbols.translate(assignment.getMath())
+            assignment.getVariable(): self._symbols.translate(assignment.getMath(), may_draw=True)
             for assignment in event.getListOfEventAssignments()
             if assignment.isSetMath()
         }
         for target in values:
-            if self._file.divisor(target) in values:
-                raise UnsupportedModelError(
-                    f"it sets both the concentration of {target!r} and the size of its "
-                    "compartment, which leaves the amount unclear. Declare the species as an "
-                    "amount (hasOnlySubstanceUnits, or substanceOnly in Antimony)"
+            if self._symbols.divisor(target) in values:
+                self._builder.warnings.add(
+                    "An event sets both a concentration and its compartment's size, so the amount "
+                    "is the new concentration times the old size, as SBML has it: {}. To set an "
+                    "amount, use hasOnlySubstanceUnits (substanceOnly in Antimony).",
+                    f"{target} in {name}",
                 )
         self._builder.events.append(
             Event(
@@ -143,13 +132,21 @@ class _SbmlReader:
                 uses_trigger_time_values=event.getUseValuesFromTriggerTime()
                 or not event.isSetUseValuesFromTriggerTime(),
                 priority=self._optional(event.getPriority()),
+                delay=delay,
             )
         )
+
+    def _is_no_delay(self, delay: int) -> bool:
+        """An event without a queue costs less, so a delay that is 0 is locked at that."""
+        if not self._symbols.is_constant(delay) or self._builder.start[delay] != 0:
+            return False
+        self._builder.lock(delay, "it is an event's delay")
+        return True
 
     def _optional(self, element: Any) -> int | None:
         if element is None or not element.isSetMath():
             return None
-        return self._symbols.translate(element.getMath())
+        return self._symbols.translate(element.getMath(), may_draw=True)
 
     def _assignment(self, target: str, value: int) -> tuple[int, int]:
         builder = self._builder

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 from ssa_kernels.errors import ModelError, UnsupportedModelError, listing
@@ -20,13 +21,15 @@ class Elements:
         self.values: dict[str, float | None] = {}
         """Of parameters, compartments and named stoichiometries, as their attributes give them."""
         self._collect(model)
+        self._model = model
 
-        self.event_targets = {
-            assignment.getVariable()
+        self.event_assignments = [
+            assignment
             for event in model.getListOfEvents()
             for assignment in event.getListOfEventAssignments()
-        }
-        self._parameters = {parameter.getId() for parameter in model.getListOfParameters()}
+        ]
+        self.event_targets = {assignment.getVariable() for assignment in self.event_assignments}
+        self.parameters = {parameter.getId() for parameter in model.getListOfParameters()}
         self.rules: dict[str, Formula] = {}
         self.rates: dict[str, Formula] = {}
         self.initials: dict[str, Formula] = {}
@@ -56,6 +59,34 @@ class Elements:
         parameters = map(law.getParameter, range(law.getNumParameters()))
         return Formula(law.getMath()), {element.getId(): _value(element) for element in parameters}
 
+    def stoichiometry(self, reference: Any) -> tuple[float, list[Formula | str]]:
+        """A number, and the formulas and names that multiply it."""
+        factors: list[Formula | str] = []
+        value = 1.0
+        if reference.isSetStoichiometryMath() and reference.getStoichiometryMath().isSetMath():
+            factors.append(Formula(reference.getStoichiometryMath().getMath()))
+        elif reference.isSetId():
+            factors.append(reference.getId())
+        else:
+            value = _stoichiometry_attribute(reference)
+        species = self.species[reference.getSpecies()]
+        if factor := species.getConversionFactor() or self._model.getConversionFactor():
+            factors.append(factor)
+        return value, factors
+
+    @cached_property
+    def references(self) -> dict[str, list[tuple[str, int, Any]]]:
+        """For each species that reactions change: the reaction, the sign, and the reference."""
+        found: dict[str, list[tuple[str, int, Any]]] = {}
+        for name, reaction in self.reactions.items():
+            sides = {-1: reaction.getListOfReactants(), 1: reaction.getListOfProducts()}
+            for sign, side in sides.items():
+                for reference in side:
+                    species = self.species.get(reference.getSpecies())
+                    if species is not None and not is_fixed(species):
+                        found.setdefault(species.getId(), []).append((name, sign, reference))
+        return found
+
     def _collect(self, model: Any) -> None:
         species = [(element.getId(), element) for element in model.getListOfSpecies()]
         reactions = [(element.getId(), element) for element in model.getListOfReactions()]
@@ -65,7 +96,7 @@ class Elements:
             for element in model.getListOfCompartments()
         ]
         values += [
-            (reference.getId(), stoichiometry_attribute(reference))
+            (reference.getId(), _stoichiometry_attribute(reference))
             for _, reaction in reactions
             for side in (reaction.getListOfReactants(), reaction.getListOfProducts())
             for reference in side
@@ -88,11 +119,9 @@ class Elements:
                     f"the algebraic rule on {listing(formula.names)} cannot be simulated. Solve "
                     "it for one variable, and write that as an assignment rule"
                 )
-            if rule.isRate() and (name not in self._parameters or name in self.event_targets):
-                raise rate_rule_error(name)
             with located(f"the {'rate' if rule.isRate() else 'assignment'} rule for {name!r}"):
                 self._check_target(name, name in self.rules or name in self.rates)
-                if name in self.event_targets:
+                if name in self.event_targets and not rule.isRate():
                     raise ModelError("an event assigns the same variable; remove one of the two")
             (self.rates if rule.isRate() else self.rules)[name] = formula
         for assignment in model.getListOfInitialAssignments():
@@ -111,16 +140,17 @@ class Elements:
     def _is_sizeless(self, compartment: Any) -> bool:
         """A point, or the unit volume that Antimony adds for species that are in no compartment."""
         name = compartment.getId()
-        changed = name in self.rules or name in self.initials or name in self.event_targets
+        changed = any(
+            name in targets
+            for targets in (self.rules, self.rates, self.initials, self.event_targets)
+        )
         implicit = compartment.getSBOTerm() == _IMPLICIT_COMPARTMENT and self.values[name] == 1
         return not changed and (implicit or compartment.getSpatialDimensionsAsDouble() == 0)
 
 
-def rate_rule_error(name: str) -> UnsupportedModelError:
-    return UnsupportedModelError(
-        f"the rate rule for {name!r}: a value that changes continuously cannot be simulated "
-        "exactly. Use reactions, or give the value a piecewise-constant schedule as an input"
-    )
+def is_fixed(species: Any) -> bool:
+    """Whether reactions leave it as it is."""
+    return bool(species.getBoundaryCondition() or species.getConstant())
 
 
 def _value(parameter: Any) -> float | None:
@@ -128,7 +158,7 @@ def _value(parameter: Any) -> float | None:
     return value if parameter.isSetValue() and not math.isnan(value) else None
 
 
-def stoichiometry_attribute(reference: Any) -> float:
+def _stoichiometry_attribute(reference: Any) -> float:
     """Level 3 has no default, but files leave it out and mean 1."""
     value: float = reference.getStoichiometry()
     return 1.0 if math.isnan(value) else value / reference.getDenominator()

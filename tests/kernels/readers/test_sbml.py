@@ -210,9 +210,6 @@ def test_submodels_in_the_file_are_flattened():
 
 P = parameters(p=1, q=2)
 UNSUPPORTED = {
-    "rate rule for 'X'.*Use reactions": model_with(rules=rule("rate", "X", "1")),
-    "rate rule for 'p'.*schedule": model_with(parameters=P, rules=rule("rate", "p", "X")),
-    "rate rule for 'q'": model_with(parameters=P, rules=rule("rate", "q", "-q")),
     "algebraic rule on p, X.*assignment rule": model_with(
         parameters=P, rules=f"<algebraicRule>{mathml('p - X')}</algebraicRule>"
     ),
@@ -224,11 +221,7 @@ UNSUPPORTED = {
     "stoichiometry of 'X' changes": model_with(
         reactions=decay("X", "X", reference='id="n"/>'), events=event("time > 1", n="2")
     ),
-    "event 'E': delayed": model_with(events=event("X < 3", f"<delay>{mathml('1')}</delay>", X="1")),
     "event 'E': it sets 'X' to 0.5": model_with(events=event("X < 3", X="0.5")),
-    "concentration of 'X' and the size": model_with(
-        species=species("X", 10, ""), events=event("time > 1", X="1", cell="2")
-    ),
     "package 'multi'": model_with(root=COMP.replace("comp", "multi")),
     "Level 1": PLAIN.replace('level="3"', 'level="1"'),
     "DOCTYPE": PLAIN.replace("<sbml", '<!DOCTYPE sbml [<!ENTITY a "x"><!ENTITY b "&a;&a;">]><sbml'),
@@ -253,7 +246,7 @@ BROKEN = {
     "no species 'Y'": model_with(reactions=decay("Y", "X")),
     "more than once: X": model_with(parameters=parameters(X=1)),
     "no rate law": model_with(reactions='<reaction id="R"/>'),
-    "no reactions": sbml(species=X),
+    "is empty": sbml(compartments=""),
     "'X', which a rule sets": model_with(rules=rule("assignment", "X", "1")),
     "themselves: (p, q|q, p)": model_with(
         parameters=P, rules=rule("assignment", "p", "q") + rule("assignment", "q", "p")
