@@ -61,6 +61,15 @@ def compute(op: Op, args: Sequence[float]) -> float:
         return float(_PARTIAL[op](*args))
 
 
+def _whole_if_power(logarithm: float, x: float, base: float) -> float:
+    """As the interpreter has it."""
+    nearest = float(np.rint(logarithm))
+    if not abs(logarithm - nearest) <= 2**-48 * abs(nearest):
+        return logarithm
+    is_count = x <= 2**53 and x.is_integer() and base.is_integer()
+    return logarithm if is_count and base**nearest != x else nearest
+
+
 def as_whole(value: float) -> int | None:
     """The whole number that a value stands for, allowing for rounding errors.
 
@@ -101,5 +110,8 @@ class StartValues:
             op, _, value = self._graph[current]
             values = [known[node] for node in inputs]
             known[current] = compute(op, values) if op > Op.TIME else values[0] if values else value
+            if op is Op.DIV and all(self._graph[node].op is Op.LOG for node in inputs):
+                x, base = (known[self._graph[node].args[0]] for node in inputs)
+                known[current] = _whole_if_power(known[current], x, base)
             path.popitem()
         return known[expression]

@@ -47,7 +47,7 @@ def antimony_to_sbml(text: str) -> str:
     with _LIBRARY:
         try:
             if antimony.loadAntimonyString(text + "\n") < 0:
-                reason = " ".join(antimony.getLastError().split())[:600]
+                reason = _cause(antimony.getLastError())
                 raise ModelError(
                     f"the model is not SBML, a BioNetGen network or valid Antimony. {reason}"
                 )
@@ -57,6 +57,13 @@ def antimony_to_sbml(text: str) -> str:
     if not sbml:
         raise ModelError("libAntimony could not translate the model to SBML")
     return sbml
+
+
+def _cause(error: str) -> str:
+    """Of libSBML's faults, only the first, and its finding ahead of the rule that it quotes."""
+    if quoted := re.search(r"from libSBML:\s+(.*)\nReference: .*\n(.*)", error):
+        error = f"{quoted[2]} {quoted[1]}"
+    return " ".join(error.split())[:600]
 
 
 def _harmless(prose: re.Match[str]) -> str:

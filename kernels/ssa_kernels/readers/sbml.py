@@ -1,24 +1,23 @@
-"""SBML Levels 2 and 3: reactions and events."""
+"""SBML Levels 2 and 3: the whole model, and its reactions."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 from ssa_kernels.errors import ModelError, UnsupportedModelError
-from ssa_kernels.model.expressions import Op
-from ssa_kernels.model.network import Event, Kind, Network
+from ssa_kernels.model.network import Network
 from ssa_kernels.model.values import as_whole
-from ssa_kernels.readers.builder import MAX_COUNT, NetworkBuilder, Side, check_count
+from ssa_kernels.readers.builder import MAX_COUNT, NetworkBuilder, Side
 from ssa_kernels.readers.messages import located
 from ssa_kernels.readers.sbml_document import load_document
 from ssa_kernels.readers.sbml_elements import Elements, is_fixed
+from ssa_kernels.readers.sbml_events import EventReader
 from ssa_kernels.readers.sbml_symbols import declare_symbols
 
 
 def read_sbml(text: str, builder: NetworkBuilder) -> Network:
-    document = load_document(text, builder.warnings)
+    document = load_document(text, builder)
     return _SbmlReader(document.getModel(), builder).read()
 
 
@@ -35,10 +34,7 @@ class _SbmlReader:
         for reaction in self._model.getListOfReactions():
             with located(f"reaction {reaction.getId()!r}"):
                 self._reaction(reaction)
-        for number, event in enumerate(self._model.getListOfEvents(), 1):
-            name = event.getId() or f"event{number}"
-            with located(f"event {name!r}"):
-                self._event(name, event)
+        EventReader(self._symbols, self._builder).read(self._model.getListOfEvents())
         for number, constraint in enumerate(self._model.getListOfConstraints(), 1):
             self._builder.warnings.add(
                 "Constraints are not checked during a run: {}.",
@@ -101,65 +97,6 @@ class _SbmlReader:
                 )
             value *= constant
         return value
-
-    def _event(self, name: str, event: Any) -> None:
-        trigger = event.getTrigger()
-        if trigger is None or not trigger.isSetMath():
-            return  # SBML says that it never fires
-        delay = self._optional(event.getDelay())
-        if delay is not None and self._is_no_delay(delay):
-            delay = None
-        values = {
-            assignment.getVariable(): self._symbols.translate(assignment.getMath(), may_draw=True)
-            for assignment in event.getListOfEventAssignments()
-            if assignment.isSetMath()
-        }
-        for target in values:
-            if self._symbols.divisor(target) in values:
-                self._builder.warnings.add(
-                    "An event sets both a concentration and its compartment's size, so the amount "
-                    "is the new concentration times the old size, as SBML has it: {}. To set an "
-                    "amount, use hasOnlySubstanceUnits (substanceOnly in Antimony).",
-                    f"{target} in {name}",
-                )
-        self._builder.events.append(
-            Event(
-                name,
-                self._symbols.translate(trigger.getMath()),
-                tuple(self._assignment(target, value) for target, value in values.items()),
-                initial_value=trigger.getInitialValue() or not trigger.isSetInitialValue(),
-                persistent=trigger.getPersistent() or not trigger.isSetPersistent(),
-                uses_trigger_time_values=event.getUseValuesFromTriggerTime()
-                or not event.isSetUseValuesFromTriggerTime(),
-                priority=self._optional(event.getPriority()),
-                delay=delay,
-            )
-        )
-
-    def _is_no_delay(self, delay: int) -> bool:
-        """An event without a queue costs less, so a delay that is 0 is locked at that."""
-        if not self._symbols.is_constant(delay) or self._builder.start[delay] != 0:
-            return False
-        self._builder.lock(delay, "it is an event's delay")
-        return True
-
-    def _optional(self, element: Any) -> int | None:
-        if element is None or not element.isSetMath():
-            return None
-        return self._symbols.translate(element.getMath(), may_draw=True)
-
-    def _assignment(self, target: str, value: int) -> tuple[int, int]:
-        builder = self._builder
-        variable = self._symbols.variable(target)
-        stored = builder.stored(variable, self._symbols.amount(target, value))
-        if (
-            builder.variables[variable].kind is Kind.SPECIES
-            and builder.graph[value].op is Op.NUMBER
-        ):
-            count = builder.start[stored]
-            if not math.isnan(count):
-                check_count(count, f"it sets {target!r} to")
-        return variable, stored
 
     def _warn_of_unclear_species(self) -> None:
         for name, species in self._file.species.items():

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ssa_kernels.errors import ModelError, UnsupportedModelError, listing
-from ssa_kernels.readers.mathml import Formula
+from ssa_kernels.readers.mathml import PRIME, Formula
 from ssa_kernels.readers.messages import located
 
 _IMPLICIT_COMPARTMENT = 410  # in the Systems Biology Ontology
@@ -115,8 +115,9 @@ class Elements:
                 continue
             name, formula = rule.getVariable(), Formula(rule.getMath())
             if rule.isAlgebraic():
+                names = list(dict.fromkeys(each.removesuffix(PRIME) for each in formula.names))
                 raise UnsupportedModelError(
-                    f"the algebraic rule on {listing(formula.names)} cannot be simulated. Solve "
+                    f"the algebraic rule on {listing(names)} cannot be simulated. Solve "
                     "it for one variable, and write that as an assignment rule"
                 )
             with located(f"the {'rate' if rule.isRate() else 'assignment'} rule for {name!r}"):

@@ -145,7 +145,8 @@ class Symbols:
                 users.setdefault(used, []).append(position)
         for position in drawn:
             drawn += users.pop(position, [])
-        return {int(graph[each].value) for each in drawn if graph[each].op is Op.VARIABLE}
+        found = set(drawn)
+        return {i for i, each in enumerate(self._builder.variables) if each.initial in found}
 
     def _translate(self, formula: Formula, *, may_draw: bool = False) -> int:
         expression = self._translator.translate(formula, self.meaning, may_draw=may_draw)
