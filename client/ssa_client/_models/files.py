@@ -13,9 +13,12 @@ EXAMPLE_END_TIMES = {
     "antithetic": 50.0,
     "ccasr": 600.0,
     "ccasr-bistable": 600.0,
+    "delayed-oscillator": 720.0,
+    "dividing-cell": 240.0,
     "gene": 60.0,
     "isomerization": 1000.0,
     "lotka-volterra": 30.0,
+    "toggle": 600.0,
     "vilar": 200.0,
 }
 _EXAMPLE_FILES = {name: EXAMPLES / f"{name}.ant" for name in EXAMPLE_END_TIMES}
