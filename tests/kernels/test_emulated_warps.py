@@ -40,7 +40,7 @@ def emulated(tmp_path_factory):
     return backend
 
 
-@pytest.mark.parametrize("name", long_but(["vilar", "widening", "events"], "widening"))
+@pytest.mark.parametrize("name", long_but(["vilar", "widening", "events", "seeping"], "widening"))
 def test_the_digests_hold(emulated, name):
     assert digest(name, backend=emulated, seconds=1e-3) == committed()[name]
 

@@ -31,6 +31,21 @@ _EVENTS = """
     at Y > 20, priority=1: Y = floor(Y/2)
     at Y > 20, priority=1: Y = 3, k = k*1.01
 """
+_GROWING = """
+    => M; 30*V*(1 + sin(2*time))/(1 + (P/(40*V))^2)
+    M => M + S; M
+    M => ; 2*M
+    P => ; 0.05*P
+    M = 0; S = 0; P = poisson(5); V = uniform(1, 2); V' = 0.3*V*G; G = 1; G' = 1/(1 + M/50) - G
+    at S > 0: S = 0
+    at gamma(4, 0.2) after S > 0, fromTrigger=false: P = P + 1
+    at V >= 2: V = 1, P = binomial(P, 0.5)
+"""
+_SEEPING = """
+    => X; 200*I*(1 + cos(time))/(1 + (X/(50 + 50*I))^2.5)
+    X => ; X
+    X = 0; I = 0; I' = (1 - I)/2
+"""
 _WIDENING = "=> X; 50\nX => ; 2.9e-6*X\n=> Y; 1e-6*X\nX = 16777200; Y = 0"
 _ABRUPT = """
     A => B + N; A
@@ -53,6 +68,9 @@ CASES = {
     "events": (_EVENTS, 20, {"outputs": ["X", "Y", "k"]}),
     "grouped functions": (for_method(_FUNCTIONS, "grouped"), 20, {"outputs": ["A", "ratio"]}),
     "grouped events": (for_method(_EVENTS, "grouped"), 20, {"outputs": ["X", "Y", "k"]}),
+    "seeping": (_SEEPING, 20, {"outputs": ["X", "I"]}),
+    "growing": (_GROWING, 10, {"outputs": ["P", "V"]}),
+    "grouped growing": (for_method(_GROWING, "grouped"), 10, {"outputs": ["P", "V"]}),
 }
 
 HARD_ON_WARPS = {  # with sample times; compared with the CPU, rather than with a digest

@@ -148,8 +148,11 @@ class Enclosure:
 
     def _times(self, op: Op, a: Interval, b: Interval) -> Interval:
         apply = self._apply
+        is_safe = op is Op.MUL or b.low == b.high
+        if not is_safe:  # an end of -0 would divide to the wrong infinity
+            b = b._replace(low=apply(Op.ADD, b.low, self._zero))
         hull = self._hull(*(apply(op, x, y) for x, y in product(a, b)))
-        if op is Op.MUL or b.low == b.high:
+        if is_safe:
             return hull
         has_pole = apply(Op.AND, apply(Op.LT, b.low, self._zero), apply(Op.LE, self._zero, b.high))
         return self._unknown_if(has_pole, hull)
