@@ -53,9 +53,11 @@ class Op(IntEnum):
     """(mean)"""
     DRAW_BINOMIAL = 33
     """(trials, probability)"""
+    LOG_TO_BASE = 34
+    """Never in a graph: the interpreter runs a quotient of two logarithms as this."""
 
 
-DRAWS = frozenset(op for op in Op if op >= Op.DRAW_UNIFORM)
+DRAWS = frozenset(op for op in Op if op.name.startswith("DRAW_"))
 
 
 class Node(NamedTuple):

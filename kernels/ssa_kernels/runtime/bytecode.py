@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from ssa_kernels.errors import LimitError
-from ssa_kernels.model.expressions import Graph, Op
+from ssa_kernels.model.expressions import Graph, Node, Op
 from ssa_kernels.runtime.packing import Header, Row
 
 MAX_INSTRUCTIONS = 4_000_000
@@ -58,7 +58,7 @@ class Assembler:
     def constant(self, expression: int) -> int:
         """The operand that holds the expression's value from one switch to the next."""
         for position in self._needed(expression, self._operands.__contains__):
-            op, args, value = self._graph[position]
+            op, args, value = self._node(position)
             causes = _TIME_CHANGED if op in (Op.TIME_SIGN, Op.TIME_FLOOR) else 0
             if op is Op.NUMBER:
                 self._operands[position] = self._literal(value)
@@ -91,11 +91,11 @@ class Assembler:
             raise LimitError(
                 f"the formulas take more than {MAX_INSTRUCTIONS:,} operations when written out"
             )
-        last_user = {arg: position for position in order for arg in self._graph[position].args}
+        last_user = {arg: position for position in order for arg in self._node(position).args}
         held: dict[int, int] = {}
         begin = len(self.code)
         for position in order:
-            op, args, _ = self._graph[position]
+            op, args, _ = self._node(position)
             operands = [held[arg] if arg in held else self.constant(arg) for arg in args]
             for arg in args:
                 if last_user[arg] == position and arg in held:
@@ -106,6 +106,13 @@ class Assembler:
         result = held[expression] if order else self.constant(expression)
         return Routine(begin=begin, end=len(self.code), result=result)
 
+    def _node(self, position: int) -> Node:
+        node = self._graph[position]
+        parts = [self._graph[arg] for arg in node.args] if node.op is Op.DIV else []
+        if parts and all(part.op is Op.LOG for part in parts):
+            return Node(Op.LOG_TO_BASE, tuple(part.args[0] for part in parts))
+        return node
+
     def _needed(self, root: int, is_ready: Callable[[int], bool]) -> list[int]:
         seen: set[int] = set()
         pending = [root]
@@ -113,7 +120,7 @@ class Assembler:
             position = pending.pop()
             if position not in seen and not is_ready(position):
                 seen.add(position)
-                pending.extend(self._graph[position].args)
+                pending.extend(self._node(position).args)
         return sorted(seen)
 
     def _literal(self, value: float) -> int:

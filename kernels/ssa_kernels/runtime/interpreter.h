@@ -6,6 +6,7 @@
 enum Op {
   TIME, NEG, ABS, SQRT, EXP, LOG, SIN, COS, ATAN, FLOOR, FACTORIAL, NOT,
   ADD, SUB, MUL, DIV, POW, MIN, MAX, LT, LE, EQ, AND, OR, SELECT, TIME_SIGN, TIME_FLOOR,
+  LOG_TO_BASE,
   DRAW_UNIFORM, DRAW_NORMAL, DRAW_GAMMA, DRAW_POISSON, DRAW_BINOMIAL,
 };
 
@@ -60,6 +61,14 @@ OUTLINE double draw(Trajectory t, const Instruction& next, const double* literal
   return not_a_number();
 }
 
+// Whole for an exact power, which the quotient alone may miss by its last bit.
+OUTLINE double log_to_base(double x, double base) {
+  const double quotient = log64(x) / log64(base), nearest = round_down(quotient + 0.5);
+  if (!(magnitude(quotient - nearest) <= 0x1p-48 * magnitude(nearest))) return quotient;
+  const bool is_count = x <= LARGEST_COUNT && x == round_down(x) && base == round_down(base);
+  return is_count && pow64(base, nearest) != x ? quotient : nearest;  // 10^14 - 1 is no power
+}
+
 OUTLINE void interpret(Trajectory t, const Instruction* next, i32 count, const double* literals,
                        double now, u32 changed) {
   next = in_global_memory(next);
@@ -85,6 +94,7 @@ OUTLINE void interpret(Trajectory t, const Instruction* next, i32 count, const d
       case MUL: result = a * b; break;
       case DIV: result = a / b; break;
       case POW: result = pow64(a, b); break;
+      case LOG_TO_BASE: result = log_to_base(a, b); break;
       case MIN: result = a < b || a != a ? a : b; break;
       case MAX: result = a > b || a != a ? a : b; break;
       case LT: result = a < b; break;
