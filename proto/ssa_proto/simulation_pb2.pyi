@@ -369,21 +369,29 @@ class LoadModelRequest(google.protobuf.message.Message):
     CONTENT_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
     MOLECULES_PER_UNIT_FIELD_NUMBER: builtins.int
+    DIALECT_FIELD_NUMBER: builtins.int
+    MAX_PENDING_FIELD_NUMBER: builtins.int
     content: builtins.bytes
     """An SBML, Antimony or BioNetGen .net file. The format is told from the content."""
     name: builtins.str
     """What to call it in lists, such as the file's name. Empty takes the model's own name."""
     molecules_per_unit: builtins.float
     """For a model in concentrations or moles: the molecules in one unit of amount."""
+    dialect: builtins.str
+    """Read an ambiguous file as this tool does: "copasi", "gillespy2" or "bioscrape"."""
+    max_pending: builtins.int
+    """The most firings of one delayed event that may be pending at once. Zero means 256."""
     def __init__(
         self,
         *,
         content: builtins.bytes = ...,
         name: builtins.str = ...,
         molecules_per_unit: builtins.float | None = ...,
+        dialect: builtins.str = ...,
+        max_pending: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_molecules_per_unit", b"_molecules_per_unit", "molecules_per_unit", b"molecules_per_unit"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_molecules_per_unit", b"_molecules_per_unit", "content", b"content", "molecules_per_unit", b"molecules_per_unit", "name", b"name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_molecules_per_unit", b"_molecules_per_unit", "content", b"content", "dialect", b"dialect", "max_pending", b"max_pending", "molecules_per_unit", b"molecules_per_unit", "name", b"name"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_molecules_per_unit", b"_molecules_per_unit"]) -> typing.Literal["molecules_per_unit"] | None: ...
 
 global___LoadModelRequest = LoadModelRequest
@@ -396,9 +404,12 @@ class LoadModelResponse(google.protobuf.message.Message):
     WARNINGS_FIELD_NUMBER: builtins.int
     COMPILED_FIELD_NUMBER: builtins.int
     LOAD_SECONDS_FIELD_NUMBER: builtins.int
+    STATE_COUNT_FIELD_NUMBER: builtins.int
     compiled: builtins.bool
     """False if it came from memory or from the disk cache."""
     load_seconds: builtins.float
+    state_count: builtins.int
+    """How many values a final state has."""
     @property
     def model(self) -> global___Model: ...
     @property
@@ -412,9 +423,10 @@ class LoadModelResponse(google.protobuf.message.Message):
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
         compiled: builtins.bool = ...,
         load_seconds: builtins.float = ...,
+        state_count: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["model", b"model"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["compiled", b"compiled", "load_seconds", b"load_seconds", "model", b"model", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["compiled", b"compiled", "load_seconds", b"load_seconds", "model", b"model", "state_count", b"state_count", "warnings", b"warnings"]) -> None: ...
 
 global___LoadModelResponse = LoadModelResponse
 
@@ -431,8 +443,10 @@ class Model(google.protobuf.message.Message):
     CHANNEL_COUNT_FIELD_NUMBER: builtins.int
     MOLECULES_PER_UNIT_FIELD_NUMBER: builtins.int
     RESIDENT_FIELD_NUMBER: builtins.int
+    DIALECT_FIELD_NUMBER: builtins.int
+    MAX_PENDING_FIELD_NUMBER: builtins.int
     id: builtins.str
-    """A hash of the content and of molecules_per_unit: the same on every daemon."""
+    """A hash of the content and of the options that it was loaded with: the same on every daemon."""
     name: builtins.str
     method: builtins.str
     """The exact method that simulates it: "direct", or "grouped" for large networks."""
@@ -442,6 +456,9 @@ class Model(google.protobuf.message.Message):
     molecules_per_unit: builtins.float
     resident: builtins.bool
     """Whether its kernels are in memory now."""
+    dialect: builtins.str
+    max_pending: builtins.int
+    """Zero for the default."""
     def __init__(
         self,
         *,
@@ -452,9 +469,11 @@ class Model(google.protobuf.message.Message):
         channel_count: builtins.int = ...,
         molecules_per_unit: builtins.float | None = ...,
         resident: builtins.bool = ...,
+        dialect: builtins.str = ...,
+        max_pending: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_molecules_per_unit", b"_molecules_per_unit", "molecules_per_unit", b"molecules_per_unit"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_molecules_per_unit", b"_molecules_per_unit", "channel_count", b"channel_count", "id", b"id", "method", b"method", "molecules_per_unit", b"molecules_per_unit", "name", b"name", "resident", b"resident", "species_count", b"species_count"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_molecules_per_unit", b"_molecules_per_unit", "channel_count", b"channel_count", "dialect", b"dialect", "id", b"id", "max_pending", b"max_pending", "method", b"method", "molecules_per_unit", b"molecules_per_unit", "name", b"name", "resident", b"resident", "species_count", b"species_count"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_molecules_per_unit", b"_molecules_per_unit"]) -> typing.Literal["molecules_per_unit"] | None: ...
 
 global___Model = Model
@@ -538,7 +557,9 @@ class DescribeModelResponse(google.protobuf.message.Message):
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def state_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """The variables of a final state: species, and whatever events assign."""
+        """The variables of a final state: species, and whatever events or rate rules change. The
+        internal ones are left out.
+        """
 
     def __init__(
         self,
@@ -565,12 +586,15 @@ class Variable(google.protobuf.message.Message):
     KIND_FIELD_NUMBER: builtins.int
     VALUE_FIELD_NUMBER: builtins.int
     LOCKED_FIELD_NUMBER: builtins.int
+    RATE_FIELD_NUMBER: builtins.int
     name: builtins.str
     kind: global___VariableKind.ValueType
     value: builtins.float
     """Its value at the start. Absent if the model gives none, so that a request must."""
     locked: builtins.str
     """Why a request may not change it. Empty if it may."""
+    rate: builtins.str
+    """How fast its rate rule changes it, as text. Empty if it has none."""
     def __init__(
         self,
         *,
@@ -578,9 +602,10 @@ class Variable(google.protobuf.message.Message):
         kind: global___VariableKind.ValueType = ...,
         value: builtins.float | None = ...,
         locked: builtins.str = ...,
+        rate: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_value", b"_value", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_value", b"_value", "kind", b"kind", "locked", b"locked", "name", b"name", "value", b"value"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_value", b"_value", "kind", b"kind", "locked", b"locked", "name", b"name", "rate", b"rate", "value", b"value"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_value", b"_value"]) -> typing.Literal["value"] | None: ...
 
 global___Variable = Variable
@@ -619,17 +644,21 @@ class Event(google.protobuf.message.Message):
     NAME_FIELD_NUMBER: builtins.int
     TRIGGER_FIELD_NUMBER: builtins.int
     ASSIGNMENTS_FIELD_NUMBER: builtins.int
+    DELAY_FIELD_NUMBER: builtins.int
     name: builtins.str
     trigger: builtins.str
     assignments: builtins.str
+    delay: builtins.str
+    """The time from the trigger to the assignments, as text. Empty if there is none."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         trigger: builtins.str = ...,
         assignments: builtins.str = ...,
+        delay: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["assignments", b"assignments", "name", b"name", "trigger", b"trigger"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["assignments", b"assignments", "delay", b"delay", "name", b"name", "trigger", b"trigger"]) -> None: ...
 
 global___Event = Event
 
@@ -1127,6 +1156,7 @@ class EnsembleResult(google.protobuf.message.Message):
     REQUEST_ID_FIELD_NUMBER: builtins.int
     ESTIMATED_JOULES_FIELD_NUMBER: builtins.int
     PARTIAL_SUMMARY_FIELD_NUMBER: builtins.int
+    INTERNAL_STATE_NAMES_FIELD_NUMBER: builtins.int
     scenarios: builtins.int
     """The axes of the arrays below."""
     trajectories: builtins.int
@@ -1198,6 +1228,10 @@ class EnsembleResult(google.protobuf.message.Message):
     def backends(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Backend.ValueType]:
         """Where it ran."""
 
+    @property
+    def internal_state_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Those of state_names that only a continuation needs, such as a delayed event's pending firings."""
+
     def __init__(
         self,
         *,
@@ -1226,9 +1260,10 @@ class EnsembleResult(google.protobuf.message.Message):
         request_id: builtins.str = ...,
         estimated_joules: builtins.float | None = ...,
         partial_summary: builtins.bytes = ...,
+        internal_state_names: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_estimated_joules", b"_estimated_joules", "estimated_joules", b"estimated_joules"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_estimated_joules", b"_estimated_joules", "backends", b"backends", "compute_seconds", b"compute_seconds", "cut_short", b"cut_short", "estimated_joules", b"estimated_joules", "events", b"events", "final_states", b"final_states", "first_index", b"first_index", "histograms", b"histograms", "mean", b"mean", "next_index", b"next_index", "numerics_version", b"numerics_version", "outputs", b"outputs", "partial_summary", b"partial_summary", "quantiles", b"quantiles", "queue_seconds", b"queue_seconds", "request_id", b"request_id", "samples", b"samples", "scenarios", b"scenarios", "sd", b"sd", "seed", b"seed", "state_names", b"state_names", "stream", b"stream", "threshold_probabilities", b"threshold_probabilities", "times", b"times", "trajectories", b"trajectories"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_estimated_joules", b"_estimated_joules", "backends", b"backends", "compute_seconds", b"compute_seconds", "cut_short", b"cut_short", "estimated_joules", b"estimated_joules", "events", b"events", "final_states", b"final_states", "first_index", b"first_index", "histograms", b"histograms", "internal_state_names", b"internal_state_names", "mean", b"mean", "next_index", b"next_index", "numerics_version", b"numerics_version", "outputs", b"outputs", "partial_summary", b"partial_summary", "quantiles", b"quantiles", "queue_seconds", b"queue_seconds", "request_id", b"request_id", "samples", b"samples", "scenarios", b"scenarios", "sd", b"sd", "seed", b"seed", "state_names", b"state_names", "stream", b"stream", "threshold_probabilities", b"threshold_probabilities", "times", b"times", "trajectories", b"trajectories"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_estimated_joules", b"_estimated_joules"]) -> typing.Literal["estimated_joules"] | None: ...
 
 global___EnsembleResult = EnsembleResult

@@ -128,7 +128,13 @@ class EnsembleArrays:
 
     @cached_property
     def final_states(self) -> Mapping[str, Array]:
-        """`final_states["P"][trajectory]`, for every species and whatever events assign."""
+        """`final_states["P"][trajectory]`, for every species and whatever else changes."""
+        internal = set(self._reply.internal_state_names)
+        shown = (each for each in self._whole_states.items() if each[0] not in internal)
+        return _asked_with("final_states=True", shown)
+
+    @cached_property
+    def _whole_states(self) -> Mapping[str, Array]:
         return self._split_raw("final_states", self._reply.state_names, "final_states=True")
 
     def _read(self, message: wire.EnsembleResult | wire.Histogram, field: str) -> NDArray[Any]:

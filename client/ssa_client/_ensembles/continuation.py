@@ -40,10 +40,14 @@ def continue_spec(
     replaced.update(each.name for each in spec.sweeps)
     _carry_inputs(spec, earlier._spec, replaced, earlier.final_states.keys())
 
-    for name, values in earlier.final_states.items():
-        if name not in replaced:
+    for name, values in earlier._whole_states.items():
+        if name in replaced:
+            continue
+        if name not in earlier.final_states and (values == values.flat[0]).all():
+            spec.overrides.add(name=name, values=[values.flat[0]])  # most of a queue is empty
+        else:
             add_per_trajectory(spec, name, values)
-    superseded = replaced | earlier.final_states.keys()
+    superseded = replaced | earlier._whole_states.keys()
     for override in earlier._spec.overrides:
         if override.name not in superseded:
             _carry_override(spec, override, earlier._spec.trajectories)

@@ -34,12 +34,12 @@ OnProgress = Callable[[Progress], object]
 def run_ensemble(
     connection: Connection,
     spec: wire.EnsembleSpec,
-    species_count: int,
+    state_count: int,
     progress: OnProgress | None,
     timeout: float | None,
 ) -> Outcome:
     wants_raw = spec.include_samples or spec.include_final_states
-    if progress is not None or (wants_raw and _raw_is_large(spec, species_count)):
+    if progress is not None or (wants_raw and _raw_is_large(spec, state_count)):
         return _stream(connection, spec, progress or (lambda _: None), timeout)
     result = connection.simulation.RunEnsemble(wire.RunEnsembleRequest(spec=spec), timeout).result
     if not wants_raw:
@@ -51,10 +51,10 @@ def run_ensemble(
     return result, raw
 
 
-def _raw_is_large(spec: wire.EnsembleSpec, species_count: int) -> bool:
-    rows = len(spec.times) * spec.include_samples + spec.include_final_states
-    width = max(species_count, len(spec.outputs))
-    return scenario_count(spec) * spec.trajectories * rows * width > _MAX_UNARY_RAW_VALUES
+def _raw_is_large(spec: wire.EnsembleSpec, state_count: int) -> bool:
+    samples = len(spec.times) * (len(spec.outputs) or state_count)
+    each = samples * spec.include_samples + state_count * spec.include_final_states
+    return scenario_count(spec) * spec.trajectories * each > _MAX_UNARY_RAW_VALUES
 
 
 def raw_shapes(

@@ -29,11 +29,11 @@ class DaemonHost:
     def __init__(self, connection: Connection, source: wire.LoadModelRequest) -> None:
         self._connection = connection
         self._load = partial(connection.simulation.LoadModel, source)
-        self._species_count = 0
+        self._state_count = 0
 
     def load(self) -> wire.LoadModelResponse:
         reply = self._connection.call(self._load)
-        self._species_count = reply.model.species_count
+        self._state_count = max(reply.model.species_count, reply.state_count)
         return reply
 
     def describe(self, request: wire.DescribeModelRequest) -> wire.DescribeModelResponse:
@@ -42,7 +42,7 @@ class DaemonHost:
     def run(
         self, spec: wire.EnsembleSpec, progress: OnProgress | None, timeout: float | None
     ) -> Outcome:
-        run = partial(run_ensemble, self._connection, spec, self._species_count, progress)
+        run = partial(run_ensemble, self._connection, spec, self._state_count, progress)
         return self._call(run, timeout)
 
     def prepare(self, spec: wire.EnsembleSpec) -> wire.PrepareEnsembleResponse:

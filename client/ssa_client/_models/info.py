@@ -14,6 +14,8 @@ class ModelInfo:
     channel_count: int
     molecules_per_unit: float | None
     resident: bool
+    dialect: str = ""
+    max_pending: int = 0  # 0 for the default
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Variable:
     kind: str  # "species", "boundary species" or "parameter"
     value: float | None  # None if a request must set it
     locked: str  # why a request may not change it; empty if it may
+    rate: str = ""  # its rate rule, if it has one
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Event:
     name: str
     trigger: str
     assignments: str
+    delay: str = ""
 
 
 @dataclass(frozen=True)

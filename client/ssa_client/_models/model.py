@@ -6,6 +6,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Literal
 
 from ssa_client._ensembles.continuation import continue_spec, inherit_options
@@ -35,11 +36,15 @@ class ModelLoader(ABC):
         *,
         name: str | None = None,
         molecules_per_unit: float | None = None,
+        dialect: Literal["copasi", "gillespy2", "bioscrape"] | None = None,
+        max_pending: int | None = None,
     ) -> Model:
         """Sends an SBML, Antimony or BioNetGen `.net` model to the daemon, which compiles it once.
 
         `model` is a path, one of `example_models()`, or a file's content as bytes. `name` labels
         it in lists. `molecules_per_unit` scales a model in concentrations or moles to counts.
+        `dialect` reads an ambiguous file as that tool does. `max_pending` is the most firings of
+        one delayed event that may be pending at once, 256 by default.
 
             ssa.load("gene.ant")            # right
             ssa.load(b"=> X; 1; X = 0")     # right
@@ -51,8 +56,16 @@ class ModelLoader(ABC):
             raise RequestError("a string is taken as a path: give a model's text as text.encode()")
         else:
             file = read_model_file(model)
+        if max_pending is not None and not (
+            isinstance(max_pending, Integral) and 0 < max_pending < 2**64
+        ):
+            raise RequestError(f"max_pending must be a whole number from 1, not {max_pending!r}")
         request = wire.LoadModelRequest(
-            content=file.content, name=name or file.name, molecules_per_unit=molecules_per_unit
+            content=file.content,
+            name=name or file.name,
+            molecules_per_unit=molecules_per_unit,
+            dialect=dialect,
+            max_pending=max_pending,
         )
         loaded = Model(self._host(request), request.name, file.end_time)
         for text in loaded.warnings:

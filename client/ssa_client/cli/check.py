@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from ssa_client import ModelDescription
 from ssa_client._ensembles.columns import exact_text
-from ssa_client._models.info import Variable
+from ssa_client._models.info import Event, Variable
 from ssa_client.cli.options import add_listing_format, add_model_arguments, load_model, open_client
 from ssa_client.cli.terminal import count, print_json, print_rows, printable
 
@@ -51,20 +51,26 @@ def _print_description(name: str, found: ModelDescription, limit: int | None) ->
     section("Species", [_row(each) for each in species])
     section(
         "Parameters and inputs (for --set, --sweep and --input)",
-        [_row(each) for each in others if not each.locked],
+        [_row(each) for each in others if not (each.locked or each.rate)],
     )
-    section("Fixed values", [_row(each) for each in others if each.locked])
+    section(
+        "Rate rules (--set gives the first value)",
+        [(*_row(each)[:2], f"{each.name}' = {each.rate}") for each in others if each.rate],
+    )
+    section("Fixed values", [_row(each) for each in others if each.locked and not each.rate])
     section("Observables (for --species)", [[each] for each in found.observables])
     section(
         "Channels",
         [(each.name, each.equation, each.law) for each in found.channels],
         model.channel_count,
     )
-    section(
-        "Events", [(each.name, f"at {each.trigger}:", each.assignments) for each in found.events]
-    )
+    section("Events", [(each.name, _when(each), each.assignments) for each in found.events])
     print("\nWarnings" if found.warnings else "\nNo warnings.")
     print_rows(([warning] for warning in found.warnings), "  ")
+
+
+def _when(event: Event) -> str:
+    return f"at {event.delay} after {event.trigger}:" if event.delay else f"at {event.trigger}:"
 
 
 def _row(variable: Variable) -> tuple[str, str, str]:

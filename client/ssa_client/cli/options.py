@@ -33,6 +33,18 @@ def add_model_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="scale a model in concentrations or moles: N molecules make one unit of amount",
     )
+    parser.add_argument(
+        "--dialect",
+        type=str.lower,
+        choices=("copasi", "gillespy2", "bioscrape"),
+        help="read an ambiguous file as the tool that wrote it does",
+    )
+    parser.add_argument(
+        "--max-pending",
+        type=syntax.whole_number,
+        metavar="N",
+        help="the most firings of one delayed event that may be pending at once (default: 256)",
+    )
 
 
 def load_model(ssa: ModelLoader, arguments: Namespace) -> Model:

@@ -10,6 +10,7 @@ from ssa_daemon.errors import ConflictError
 from ssa_daemon.experiments.log import Definition
 from ssa_daemon.experiments.spec import differences, from_json, read_spec
 from ssa_daemon.models.child import Target
+from ssa_daemon.models.options import LoadOptions
 from ssa_daemon.processors import Processor
 from ssa_kernels import Program
 from ssa_kernels.control import Controller, ControlSetup, Frame
@@ -26,7 +27,8 @@ class CompiledSpec:
         self._model_digest = hashlib.sha256(model).digest()
         self.spec = spec = from_json(definition.spec_json)
         self._target = Target(tasks_of(spec), (CONTROL_FUNCTIONS,), (RECOVERY_KERNEL,))
-        self.program = core.models.program(model, spec.molecules_per_unit, self._target)
+        self._options = LoadOptions.checked(spec.molecules_per_unit, spec.dialect, spec.max_pending)
+        self.program = core.models.program(model, self._options, self._target)
         self.setup = ControlSetup(self.program, self.spec)
 
     def check_same(self, spec_text: str, model: bytes, seed: int | None) -> None:
@@ -39,9 +41,7 @@ class CompiledSpec:
             if keys := differences(read_spec(spec_text), read_spec(self.definition.spec_text)):
                 other.append(f"another spec (in {', '.join(keys)})")
             elif hashlib.sha256(model).digest() != self._model_digest:
-                program = self.core.models.program(
-                    model, self.spec.molecules_per_unit, self._target
-                )
+                program = self.core.models.program(model, self._options, self._target)
                 if _meaning(program) != _meaning(self.program):
                     other.append("another model")
         if other:

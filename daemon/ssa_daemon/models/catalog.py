@@ -8,9 +8,12 @@ from typing import Any
 
 from ssa_daemon import metrics
 from ssa_daemon.errors import NotFoundError
+from ssa_daemon.models.options import LoadOptions
 from ssa_daemon.storage.store import Store
 
-_COLUMNS = "id, name, method, species_count, channel_count, molecules_per_unit"
+_COLUMNS = (
+    "id, name, method, species_count, channel_count, molecules_per_unit, dialect, max_pending"
+)
 _NOW = "(SELECT coalesce(max(last_used), 0) + 1 FROM models)"
 
 
@@ -21,7 +24,12 @@ class ModelRecord:
     method: str
     species_count: int
     channel_count: int
-    molecules_per_unit: float | None
+    options: LoadOptions
+
+    @classmethod
+    def from_row(cls, row: Any) -> ModelRecord:
+        model_id, name, method, species_count, channel_count, *options = row
+        return cls(model_id, name, method, species_count, channel_count, LoadOptions(*options))
 
 
 class Catalog:
@@ -36,22 +44,24 @@ class Catalog:
         """The most recently used first."""
         with self._store.transaction() as database:
             rows = database.execute(f"SELECT {_COLUMNS} FROM models ORDER BY last_used DESC")
-            return [ModelRecord(*row) for row in rows]
+            return [ModelRecord.from_row(row) for row in rows]
 
     def size(self, model_id: str) -> int:
         return int(self._row("length(content)", model_id)[0])
 
     def read(self, model_id: str) -> tuple[ModelRecord, bytes]:
         *record, content = self._row(f"{_COLUMNS}, content", model_id)
-        return ModelRecord(*record), content
+        return ModelRecord.from_row(record), content
 
     def save(self, record: ModelRecord, content: bytes, in_use: Collection[str]) -> None:
         """Adds or updates a model, then forgets the least recently used that no longer fit."""
+        *facts, options = astuple(record)
+        values = f"(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, {_NOW})"
         with self._store.transaction() as database:
             database.execute(
-                f"INSERT INTO models VALUES (?, ?, ?, ?, ?, ?, {_NOW}) ON CONFLICT (id) DO UPDATE "
-                f"SET ({_COLUMNS}, last_used) = (?1, ?2, ?3, ?4, ?5, ?6, excluded.last_used)",
-                astuple(record),
+                f"INSERT INTO models ({_COLUMNS}, last_used) VALUES {values} "
+                f"ON CONFLICT (id) DO UPDATE SET ({_COLUMNS}, last_used) = {values}",
+                (*facts, *options),
             )
             database.execute(
                 "INSERT OR IGNORE INTO model_files VALUES (?, ?)", (record.id, content)

@@ -18,8 +18,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ssa_daemon.models.options import LoadOptions
 from ssa_kernels import Toolchain, lower
 from ssa_kernels.errors import KernelsError, ToolchainError
+from ssa_kernels.model.delays import DEFAULT_MAX_PENDING
 from ssa_kernels.runtime.devices.toolchain import ENSEMBLE_TASK
 from ssa_kernels.version import NATIVE_ID
 
@@ -41,15 +43,14 @@ ENSEMBLES = Target((ENSEMBLE_TASK,))
 
 class ModelFile(NamedTuple):
     content: bytes
-    molecules_per_unit: float | None
+    options: LoadOptions
     id: str
 
     @classmethod
-    def of(cls, content: bytes, molecules_per_unit: float | None) -> ModelFile:
-        scale = "" if molecules_per_unit is None else float(molecules_per_unit).hex()
-        digest = hashlib.sha256(f"{scale}\n".encode())
+    def of(cls, content: bytes, options: LoadOptions) -> ModelFile:
+        digest = hashlib.sha256(options.line.encode())
         digest.update(content)
-        return cls(content, molecules_per_unit, digest.hexdigest()[:32])
+        return cls(content, options, digest.hexdigest()[:32])
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,9 @@ def _compile(order: Order) -> bytes:
 
     if order.native_id != NATIVE_ID:
         raise ToolchainError("the daemon's software has changed on disk; restart the daemon")
-    program = lower(read_model(order.file.content, order.file.molecules_per_unit))
+    options = order.file.options
+    network = read_model(order.file.content, options.molecules_per_unit, options.dialect)
+    program = lower(network, options.max_pending or DEFAULT_MAX_PENDING)
     with ThreadPoolExecutor(2 * len(order.toolchains)) as pool:
         builds = []
         for toolchain in order.toolchains:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import threading
 import time
 from collections import OrderedDict
@@ -21,12 +20,12 @@ from ssa_daemon.models.child import ENSEMBLES, ModelFile, Target
 from ssa_daemon.models.compiler import Compiler
 from ssa_daemon.models.costs import Costs
 from ssa_daemon.models.disk_cache import DiskCache
+from ssa_daemon.models.options import NO_OPTIONS, LoadOptions
 from ssa_daemon.processors import Processor, Processors
 from ssa_daemon.scheduling.scheduler import Scheduler
 from ssa_daemon.settings import Settings
 from ssa_daemon.storage.store import Store
 from ssa_kernels import Kernel, Kind, Program
-from ssa_kernels.errors import RequestError
 from ssa_kernels.runtime.slicing import Pause, no_pause
 
 _LARGE_FILE_BYTES = 1 << 20
@@ -82,7 +81,7 @@ class Registry:
         self,
         content: bytes,
         name: str = "",
-        molecules_per_unit: float | None = None,
+        options: LoadOptions = NO_OPTIONS,
         check: Pause = no_pause,
     ) -> tuple[Model, bool]:
         """Stores a model and makes it resident. Also returns whether this call compiled it.
@@ -91,11 +90,7 @@ class Registry:
         """
         check_limit("bytes in the model's file", len(content), MAX_MODEL_BYTES)
         check_limit("characters in the model's name", len(name), MAX_NAME_CHARACTERS)
-        if molecules_per_unit is not None and not 0 < molecules_per_unit < math.inf:
-            raise RequestError(
-                f"molecules_per_unit must be positive and finite, not {molecules_per_unit}"
-            )
-        file = ModelFile.of(content, molecules_per_unit)
+        file = ModelFile.of(content, options)
         model, compiled = self._find_resident(file.id), False
         if model is None:
             with self._waiting():
@@ -112,19 +107,17 @@ class Registry:
             if (size := self._catalog.size(model_id)) >= _LARGE_FILE_BYTES:
                 claim.resize(size)
             record, content = self._catalog.read(model_id)
-            file = ModelFile.of(content, record.molecules_per_unit)
+            file = ModelFile.of(content, record.options)
             if file.id != model_id:
                 self.unload(model_id)
                 raise NotFoundError(f"the model {model_id} is damaged in the store; load it again")
             # Not cancelled with its caller, or calls with short deadlines would never get it back.
             return self._make_resident(file, record.name, no_pause)[0]
 
-    def program(self, content: bytes, molecules_per_unit: float | None, target: Target) -> Program:
+    def program(self, content: bytes, options: LoadOptions, target: Target) -> Program:
         """Builds a model for a caller that keeps the file itself. It is not stored or listed."""
         check_limit("bytes in the model's file", len(content), MAX_MODEL_BYTES)
-        program, compiled = self._program(
-            ModelFile.of(content, molecules_per_unit), target, no_pause
-        )
+        program, compiled = self._program(ModelFile.of(content, options), target, no_pause)
         if compiled:
             self._disk_cache.prune()
         return program
@@ -203,7 +196,7 @@ class Registry:
             method=program.method,
             species_count=sum(each.kind is Kind.SPECIES for each in program.variables),
             channel_count=program.channel_count,
-            molecules_per_unit=file.molecules_per_unit,
+            options=file.options,
         )
         costs = Costs(
             program, [(self._processors[key], each.width) for key, each in kernels.items()]

@@ -10,6 +10,7 @@ from ssa_daemon.models.catalog import ModelRecord
 from ssa_daemon.models.registry import Model
 from ssa_daemon.service.enums import KINDS
 from ssa_kernels import Program
+from ssa_kernels.runtime.outputs import default_outputs, shown_state
 from ssa_kernels.runtime.slicing import Pause
 from ssa_proto import MAX_MESSAGE_BYTES
 from ssa_proto import simulation_pb2 as pb
@@ -18,7 +19,8 @@ _CHANNEL_BYTES = 1500
 
 
 def model_message(record: ModelRecord, resident: bool = True) -> pb.Model:
-    return pb.Model(**asdict(record), resident=resident)
+    facts = asdict(record)
+    return pb.Model(**facts.pop("options"), **facts, resident=resident)
 
 
 def description_bytes(program: Program, max_channels: int | None) -> int:
@@ -32,17 +34,20 @@ def description(model: Model, max_channels: int | None, pause: Pause) -> pb.Desc
     reply = pb.DescribeModelResponse(
         model=model_message(model.record),
         observables=program.observables,
-        default_outputs=program.default_outputs,
+        default_outputs=default_outputs(program),
         warnings=program.warnings,
-        state_names=program.state_names,
+        state_names=shown_state(program),
     )
     for variable in program.variables:
         pause()
+        if variable.is_internal:
+            continue
         reply.variables.add(
             name=variable.name,
             kind=KINDS[variable.kind],
             value=None if math.isnan(variable.value) else variable.value,
             locked=variable.locked,
+            rate=variable.rate,
         )
     if max_channels != 0:  # decoding a large network's channels takes a while
         for channel in program.channels[:max_channels]:
@@ -50,6 +55,8 @@ def description(model: Model, max_channels: int | None, pause: Pause) -> pb.Desc
             reply.channels.add(name=channel.name, equation=channel.equation, law=channel.law)
     for event in program.events:
         assignments = ", ".join(event.assignments)
-        reply.events.add(name=event.name, trigger=event.trigger, assignments=assignments)
+        reply.events.add(
+            name=event.name, trigger=event.trigger, assignments=assignments, delay=event.delay
+        )
     check_limit("bytes in one reply", reply.ByteSize(), MAX_MESSAGE_BYTES, "set max_channels")
     return reply

@@ -17,6 +17,7 @@ from ssa_daemon.core import VERSION, Core
 from ssa_daemon.ensembles.job import EnsembleJob
 from ssa_daemon.ensembles.placement import place
 from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
+from ssa_daemon.models.options import LoadOptions
 from ssa_daemon.models.registry import Model
 from ssa_daemon.scheduling.job import Priority
 from ssa_daemon.scheduling.turns import Pacer
@@ -90,8 +91,9 @@ class SimulationService(SimulationServiceServicer):
     ) -> pb.LoadModelResponse:
         with Call("LoadModel", context, self._core.activity) as call:
             scale = request.molecules_per_unit if request.HasField("molecules_per_unit") else None
+            options = LoadOptions.checked(scale, request.dialect, request.max_pending)
             model, compiled = self._core.models.load(
-                request.content, request.name, scale, call.check
+                request.content, request.name, options, call.check
             )
             call.facts.update(model_id=model.record.id, compiled=compiled)
             return pb.LoadModelResponse(
@@ -99,6 +101,7 @@ class SimulationService(SimulationServiceServicer):
                 warnings=model.program.warnings,
                 compiled=compiled,
                 load_seconds=time.monotonic() - call.arrived_at,
+                state_count=len(model.program.state_names),
             )
 
     def ListModels(

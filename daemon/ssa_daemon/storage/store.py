@@ -38,6 +38,10 @@ MIGRATIONS: tuple[database.Migration, ...] = (
         "ALTER TABLE streams ADD COLUMN checksum INTEGER",
         "UPDATE streams SET checksum = checksum(name, seed, reserved_end)",
     ),
+    (
+        "ALTER TABLE models ADD COLUMN dialect TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE models ADD COLUMN max_pending INTEGER NOT NULL DEFAULT 0",
+    ),
 )
 
 

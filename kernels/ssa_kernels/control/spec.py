@@ -11,6 +11,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ssa_kernels.model.delays import DEFAULT_MAX_PENDING
 from ssa_kernels.tasks.filter.spec import Measure, Number, PriorText, Range, Size
 
 PROBES = 256
@@ -74,3 +75,5 @@ class ControlSpec:
     molecules_per_unit: Positive | None = None
     model: Annotated[str, Field(exclude=True)] = field(default="", compare=False)
     """Only a client looks it up."""
+    dialect: str = ""
+    max_pending: Count = DEFAULT_MAX_PENDING

@@ -29,7 +29,7 @@ class Outputs:
         self, program: Program, names: tuple[str, ...], varied: Iterable[str] = ()
     ) -> None:
         if not names:
-            raise RequestError("the model has no species, so name what to report")
+            raise RequestError("nothing in the model changes, so name what to report")
         name, repeats = Counter(names).most_common(1)[0]
         if repeats > 1:
             raise RequestError(f"the output {name[:100]!r} is asked for twice")
@@ -77,17 +77,32 @@ class Outputs:
         self.real_places = array("i", [places.get(i, -1) for i in range(len(names))]).tobytes()
 
 
+def internal_state(program: Program) -> list[str]:
+    """The part of the state that only a continuation needs."""
+    return [each.name for each in program.variables if each.is_internal]
+
+
+def shown_state(program: Program) -> tuple[str, ...]:
+    internal = set(internal_state(program))
+    return tuple(name for name in program.state_names if name not in internal)
+
+
+def default_outputs(program: Program) -> tuple[str, ...]:
+    """The species, or else what rules and events change."""
+    return program.default_outputs or shown_state(program) + program.observables
+
+
 _cache: WeakKeyDictionary[Program, dict[tuple[str, ...], Outputs]] = WeakKeyDictionary()
 
 
 def compile_outputs(program: Program, names: tuple[str, ...]) -> Outputs:
-    """No names means the model's species."""
+    """No names means the default ones."""
     compiled = _cache.get(program) or _cache.setdefault(program, {})
     outputs = compiled.get(names)
     if outputs is None:
         if len(compiled) >= _CACHED_PER_PROGRAM:
             compiled.clear()
-        outputs = Outputs(program, names or program.default_outputs)
+        outputs = Outputs(program, names or default_outputs(program))
         if sum(map(len, names)) <= _CACHED_CHARACTERS:  # nobody counts the cache's bytes
             compiled[names] = outputs
     return outputs

@@ -16,6 +16,7 @@ from ssa_daemon.service.enums import BACKENDS
 from ssa_daemon.service.transport.calls import Call
 from ssa_daemon.service.transport.encoding import Draft
 from ssa_kernels import NUMERICS_VERSION, Summary
+from ssa_kernels.runtime.outputs import internal_state
 from ssa_kernels.runtime.packing import Floats
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import write_array
@@ -63,6 +64,8 @@ def write_outline(
     result.numerics_version = NUMERICS_VERSION
     result.stream = stream_name(spec)
     result.request_id = call.id
+    if request.include_final_states:
+        result.internal_state_names.extend(internal_state(request.ensemble.program))
 
 
 def write_summary(draft: Result, spec: pb.EnsembleSpec, held: PartialSummary) -> None:

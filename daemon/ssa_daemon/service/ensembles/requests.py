@@ -19,6 +19,7 @@ from ssa_daemon.service.enums import BACKENDS, PRIORITIES, read_enum
 from ssa_daemon.storage.streams import DEFAULT_STREAM
 from ssa_kernels import Bins, Ensemble, EnsembleSpec, Program
 from ssa_kernels.errors import RequestError
+from ssa_kernels.runtime.outputs import default_outputs
 from ssa_kernels.runtime.slicing import Pause, no_pause
 from ssa_kernels.tasks.ensemble.value_counts import MAX_DISTINCT_VALUES, TALLY_BYTES
 from ssa_proto import MAX_MESSAGE_BYTES
@@ -57,7 +58,7 @@ def read_request(
     check_limit("sample times", len(times), limits.MAX_TIMES)
     check_limit("outputs", len(spec.outputs), limits.MAX_SUMMARY_CELLS)
     named_outputs = tuple(spec.outputs[:])
-    outputs = named_outputs or program.default_outputs
+    outputs = named_outputs or default_outputs(program)
     rows = scenarios * len(times)
     cells = rows * len(outputs)
     check_limit("scenarios x times x outputs", cells, limits.MAX_SUMMARY_CELLS, "ask for fewer")
