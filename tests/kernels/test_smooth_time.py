@@ -61,6 +61,13 @@ def test_an_inducer_seeps_in_whatever_the_grid_and_through_a_continuation(run):
     assert_poisson(later, "X", [20 + 20 * math.exp(-2) + 20 * (level[39] - level[-1])])
 
 
+def test_what_is_washed_out_never_turns_negative(ssa, backend):
+    model = ssa.load(b"y = 1; y' = -y; z = 0; z' = y^2.5")
+    mean = model.ensemble(times=[50, 300], species=["y", "z"], trajectories=2, backend=backend).mean
+    assert mean["y"] == pytest.approx([math.exp(-50), 0], rel=1e-4, abs=0)
+    assert mean["z"] == pytest.approx([0.4, 0.4], rel=1e-5)
+
+
 def test_reactions_drive_a_rate_rule(run):
     text = "Off => On; Off\nOn => Off; On\nOff = 1; On = 0; y = 0; y' = On - y"
     raw = run(text, times=[30], species=["y"], trajectories=5000, raw=True).raw
@@ -146,7 +153,7 @@ def time_dependent_master_equation(initial, network, until):
     moves = []
     for (source, target, _), rate, factor in network:
         change = np.eye(3, dtype=int)[target] - np.eye(3, dtype=int)[source]
-        for state in filter(lambda state: state[source], states):  # noqa: B023
+        for state in filter(lambda state: state[source], states):
             ends = states.index(state), states.index(tuple((state + change).tolist()))
             moves.append((*ends, rate * state[source], state[0], FACTORS[factor]))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -30,7 +31,8 @@ def explain(
 
     if status is Status.UNSET_VALUE:
         return RequestError(
-            f"{variable_in(culprit)} has no value in the model. Set it in the request"
+            f"{variable_in(culprit)} has no value in the model. Set it in the request, "
+            "or see whether its formula is a draw whose arguments allow none"
         )
     if status is Status.BAD_INITIAL_COUNT:
         return RequestError(
@@ -57,6 +59,8 @@ def explain(
         event, assignment = [(e.name, a) for e in program.events for a in e.assignments][culprit]
         cause = f"the assignment {assignment} of event {event} gives {value:.17g}"
         advice = "A species needs a whole number from 0 to 2^53: round it with floor()"
+        if math.isnan(value):
+            advice = "Look for 0/0, or for a draw whose arguments allow none"
     elif status is Status.BAD_DELAY:
         cause = f"the delay of event {program.events[culprit].name} is {value:g}"
         advice = "A delay must be finite, and not negative"

@@ -35,9 +35,16 @@ INLINE void take_stage(Trajectory t, double length, double share, Weights... wei
   find_slopes(t, K1 + sizeof...(weights), fused(share, length, head_of(t).origin));
 }
 
+// What decays to nothing becomes 0. Left to the absolute tolerance, it would wander below that.
 INLINE void begin_rules(Trajectory t) {
-  FOR_EACH_RULE(rule) rule_slot(t, rule, COEFFICIENTS) = slot(t, rule.slot);
   find_slopes(t, K1, head_of(t).origin);
+  bool has_vanished = false;
+  FOR_EACH_RULE(rule) {
+    double& value = slot(t, rule.slot);
+    if (magnitude(value) < NEGLIGIBLE && value * rule_slot(t, rule, K1) < 0.0) value = 0.0, has_vanished = true;
+    rule_slot(t, rule, COEFFICIENTS) = value;
+  }
+  if (has_vanished) find_slopes(t, K1, head_of(t).origin);
 }
 
 struct Integrated {
