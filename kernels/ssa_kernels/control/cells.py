@@ -7,7 +7,7 @@ import math
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from operator import attrgetter
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,14 +26,16 @@ from ssa_kernels.control.frames import Estimate, FilterStatus, Frame
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.state import Cell, Plan, State
 from ssa_kernels.control.times import recent_times
-from ssa_kernels.runtime.packing import Fields, Floats, Row
+from ssa_kernels.runtime.packing import Fields, Floats
 from ssa_kernels.runtime.trajectory.state import INPUT
 from ssa_kernels.tasks.ensemble.request import Schedule
 from ssa_kernels.tasks.filter import CELL
 from ssa_kernels.tasks.stages import Script, in_turn
 
-_TIME = attrgetter("time")
-_END = INPUT.row(time=math.inf)
+_Change = tuple[float, float, int]
+"""(time, value, slot). Named tuples would take as long as all else that a cell costs."""
+_TIME = itemgetter(0)
+_STATUSES = tuple(FilterStatus)
 _CELLS_AT_ONCE = 256
 _COMMANDS_AT_ONCE = 8192
 
@@ -91,29 +93,33 @@ class StepCells:
 
         Each starts at the frame's time from its place in `clouds`, or else from its last step.
         """
-        tables: list[bytes] = []
-        cells: list[Row] = []
-        rows_before = 0
+        cells, inputs = np.zeros(len(indices), CELL.dtype), list[bytes]()
+        has_events = bool(self._setup.program.events)
 
         def add_cells(part: slice) -> None:
-            nonlocal rows_before
-            rows: list[Row] = []
-            for index in indices[part]:
-                cell = self.cells[index]
-                cloud = cell.cloud if clouds is None else clouds[index]
-                start = cell.time if clouds is None else self._frame.time
+            chosen = [self.cells[index] for index in indices[part]]
+            sources = (
+                [c.cloud for c in chosen] if clouds is None else [clouds[i] for i in indices[part]]
+            )
+            starts = [cell.time if clouds is None else self._frame.time for cell in chosen]
+            firsts, changes = [], list[_Change]()
+            for cell, cloud, start in zip(chosen, sources, starts, strict=True):
                 seen: Sequence[float] = ()
-                if cloud and self._setup.program.events:
+                if cloud and has_events:
                     seen = self._seen_before(cell) if clouds is None else self._seen_now(cell)
-                address, first = cloud.address if cloud else 0, rows_before + len(rows)
-                key = self.keys.item(index)
-                cells.append(CELL.row(cloud=address, key=key, start=start, first_input=first))
-                rows += self._input_rows(cell, start, seen, planning)
-            rows_before += len(rows)
-            tables.append(np.array(rows, INPUT.dtype).tobytes())
+                firsts.append(len(changes))
+                changes += self._input_changes(cell, start, seen, planning)
+            cells[part] = CELL.table(
+                cloud=np.array([cloud.address if cloud else 0 for cloud in sources], np.uint64),
+                key=self.keys[indices[part]],
+                start=np.array(starts),
+                first_input=np.array(firsts) + sum(map(len, inputs)) // INPUT.size,
+            )
+            times, values, slots = np.array(changes).T
+            inputs.append(INPUT.table(time=times, value=values, variable=slots).tobytes())
 
         yield from in_turn(add_cells, len(indices), self.cells_at_once)
-        return {"cells": np.array(cells, CELL.dtype), "inputs": b"".join(tables)}
+        return {"cells": cells, "inputs": b"".join(inputs)}
 
     def latest_values(self, part: slice) -> Floats:
         """[cell, lever]: what a plan's first period would replace."""
@@ -177,22 +183,25 @@ class StepCells:
 
     def _filtered(self, part: slice, clouds: Sequence[Cloud], estimate: Estimate) -> list[Cell]:
         now, inputs = self._frame.time, self._setup.spec.inputs
-        set_aside = estimate.readings_set_aside
+        totals, statuses = estimate.log_likelihood[part].tolist(), estimate.status[part].tolist()
+        set_aside, has_events = estimate.readings_set_aside, bool(self._setup.program.events)
         return [
-            cell._replace(
-                cloud=clouds[index],
-                time=now,
-                commands={
-                    name: still_acting(held, inputs[name].delay, now)
-                    for name, held in cell.commands.items()
-                },
-                steps=cell.steps + 1,
-                log_likelihood=estimate.log_likelihood.item(index),
-                status=FilterStatus(estimate.status.item(index)),
-                readings_set_aside=0 if set_aside is None else set_aside.item(index),
-                inputs_seen=self._seen_now(cell) if self._setup.program.events else (),
+            Cell(  # `_replace` is several times slower
+                clouds[index],
+                now,
+                {n: still_acting(held, inputs[n].delay, now) for n, held in cell.commands.items()},
+                cell.steps + 1,
+                total,
+                _STATUSES[status],
+                cell.plan,
+                cell.wanted,
+                0 if set_aside is None else set_aside.item(index),
+                cell.doubts,
+                self._seen_now(cell) if has_events else (),
             )
-            for index, cell in enumerate(self.cells[part], part.start)
+            for index, cell, total, status in zip(
+                range(part.start, part.stop), self.cells[part], totals, statuses, strict=True
+            )
         ]
 
     def _decided(self, part: slice, cells: Sequence[Cell], plans: Floats) -> list[Cell]:
@@ -217,12 +226,12 @@ class StepCells:
     def _acted(self, commands: Commands, action: float | None) -> Commands:
         return commands if action is None else with_command(commands, self._frame.time, action)
 
-    def _input_rows(
+    def _input_changes(
         self, cell: Cell, start: float, seen: Sequence[float], planning: bool
-    ) -> list[Row]:
+    ) -> list[_Change]:
         inputs, slots, now = self._setup.spec.inputs, self._setup.input_slots, self._frame.time
         changes = [
-            INPUT.row(time=time + inputs[name].delay, value=value, variable=slots[name])
+            (time + inputs[name].delay, value, slots[name])
             for name, commands in (cell.commands | self._shared).items()
             for time, value in still_acting(commands, inputs[name].delay, start)
             if time < now or not (planning and name in self._setup.levers)
@@ -231,9 +240,9 @@ class StepCells:
             changes.sort(key=_TIME)
         if seen:  # triggers resume from these, so a change that the cloud has seen fires nothing
             held = zip(seen, slots.values(), strict=True)
-            before = [INPUT.row(time=-math.inf, value=value, variable=slot) for value, slot in held]
-            changes = before + [each._replace(time=max(each.time, start)) for each in changes]
-        changes.append(_END)
+            before = [(-math.inf, value, slot) for value, slot in held]
+            changes = before + [(max(time, start), value, slot) for time, value, slot in changes]
+        changes.append((math.inf, 0, 0))
         return changes
 
     def _seen_now(self, cell: Cell) -> tuple[float, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,12 @@ class Engine(Simulator):
         self.recovery = replace(
             self.filter, module=module, width=module.width(is_memory_bound=True)
         )
+        self.lever_table = cache(
+            lambda varied: PLAN.struct("Task").arrays(levers=setup.lever_rows(varied))
+        )
+        self._ranks = cache(
+            lambda length: np.array([rank_of(q, length) - 1 for q in spec.quantiles], np.int64)
+        )
         self.pool = CloudPool(device, setup.cloud_rows * spec.particles)
         self.seconds_per_rollout = 0.0
         """When last measured. It decides only how far a search gets within a budget."""
@@ -51,9 +58,7 @@ class Engine(Simulator):
 
     def describe(self, rows: NDArray[np.int64], length: int) -> Floats:
         """For the address of each row of values: their mean, their sd and their quantiles."""
-        ranks = np.array(
-            [rank_of(level, length) - 1 for level in self.setup.spec.quantiles], np.int64
-        )
+        ranks = self._ranks(length)
         scratch = self.device.allocate(8 * rows.size * length)
         described = Zeros((*rows.shape, 2 + len(ranks)), np.float64)
         arguments = rows, rows.size, length, ranks, len(ranks)

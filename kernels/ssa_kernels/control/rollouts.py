@@ -24,6 +24,7 @@ from ssa_kernels.runtime.slicing import spans
 from ssa_kernels.tasks.plan import MOVE, PLAN
 from ssa_kernels.tasks.stages import PAUSE, Effort, Script, Stage, in_turn
 
+_TASK = PLAN.struct("Task")
 _FORECAST_STAGE, _FIRST_STAGE = 3, 4
 _CAUTION = 1.2
 _NUDGE = 0.05
@@ -97,11 +98,10 @@ class Rollouts:
             for index, lever in enumerate(setup.levers.values())
             for period in range(setup.acting_periods(lever))
         ]
-        self._fields: Fields = {
-            **setup.plan_fields,
-            "times": frame.time + setup.period * np.arange(1, setup.horizon + 1),
-            "moves": np.array([*sorted(moves), MOVE.row(time=math.inf)], MOVE.dtype),
-        }
+        times = frame.time + setup.period * np.arange(1, setup.horizon + 1)
+        self._fields = setup.plan_fields | _TASK.arrays(
+            times=times, moves=[*sorted(moves), MOVE.row(time=math.inf)]
+        )
         self._blocks: list[tuple[slice, Fields]] = []
 
     def prepare(self) -> Script[None]:
@@ -117,7 +117,7 @@ class Rollouts:
             tables = yield from step_cells.task_fields(cells, self._clouds, planning=True)
             tables["previous"] = self.previous[block]
             tables["targets"] = np.stack([self.targets[block], self.weights[block]], 2)
-            self._blocks.append((block, tables))
+            self._blocks.append((block, _TASK.arrays(**tables)))
             if block.stop < self.cells:
                 yield PAUSE
 
@@ -250,13 +250,13 @@ class Rollouts:
         entrants = np.broadcast_to(entrants, (self.cells, entrants.shape[1]))[block]
         fields: Fields = {
             **self._fields,
-            "levers": self.engine.setup.lever_rows(varied),
+            **self.engine.lever_table(tuple(varied)),
             "incumbents": self.plans[block],
             "entrants": entrants,
             "entrants_per_cell": entrants.shape[1],
             **more,
         }
-        task, sizes = PLAN.struct("Task").pack(**fields), (entrants.size, length, rows)
+        task, sizes = _TASK.pack(**fields), (entrants.size, length, rows)
         return Stage(
             self.engine, self._effort, self.engine.plan, task, *sizes, self._allowance.until
         )

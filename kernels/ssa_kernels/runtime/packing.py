@@ -26,6 +26,10 @@ _PREFACE = struct.Struct("<QQ")
 """How many words a packed struct has, and a bit for each that is an array's offset."""
 
 
+class _Array(tuple[bytes, int]):
+    """Its bytes, in whole words, and its length."""
+
+
 class Header:
     """With all that it includes. Its own declarations are found first."""
 
@@ -47,6 +51,7 @@ class Header:
     def struct(self, name: str) -> Struct:
         return Struct(name, self._fields(name), self)
 
+    @cache  # noqa: B019
     def dtype(self, kind: str) -> np.dtype[Any]:
         if code := _code(kind):
             return np.dtype(code)
@@ -92,28 +97,31 @@ class Struct:
 
     def arrays(self, **fields: Any) -> Fields:
         """Converted once, for arrays that are packed often."""
-        return {
-            name: np.asarray(rows, self._elements[name]).tobytes() for name, rows in fields.items()
-        }
+        return {name: self._converted(name, rows) for name, rows in fields.items()}
 
     def pack(self, **fields: Any) -> bytes:
         """With its arrays' contents, for `located`. A field that is not given is 0 or empty."""
         words, parts, end = self._blank.copy(), [b"", b""], _PREFACE.size + self.size
         for name, value in fields.items():
             word = self._words[name]
-            if (element := self._elements.get(name)) is None:
+            if name not in self._elements:
                 words[word] = value
                 continue
-            data = value if isinstance(value, bytes) else np.asarray(value, element).tobytes()
-            words[word : word + 2] = end, len(data) // element.itemsize
-            parts += data, bytes(-len(data) % 8)
-            end += len(data) + len(parts[-1])
+            data, words[word + 1] = value if type(value) is _Array else self._converted(name, value)
+            words[word] = end
+            parts.append(data)
+            end += len(data)
         parts[:2] = _PREFACE.pack(*self._preface), self._struct.pack(*words)
         return b"".join(parts)
 
     def array(self, packed: bytes, name: str) -> NDArray[Any]:
         offset, length = self._struct.unpack_from(packed, _PREFACE.size)[self._words[name] :][:2]
         return np.frombuffer(packed, self._elements[name], length, offset)
+
+    def _converted(self, name: str, rows: Any) -> _Array:
+        element = self._elements[name]
+        data = rows if type(rows) is bytes else np.asarray(rows, element).tobytes()
+        return _Array((data + bytes(-len(data) % 8), len(data) // element.itemsize))
 
 
 def located(packed: bytes, address: int) -> bytes:

@@ -21,7 +21,7 @@ from ssa_kernels.tasks.filter.spec import Distribution, Measure, Prior
 from ssa_kernels.tasks.stages import Script, Stage
 
 FILTER, RESAMPLING = Header("tasks/filter/filter.h"), Header("tasks/filter/resampling.h")
-CELL, _PRIOR, _MEASURE = map(FILTER.struct, ["Cell", "Prior", "Measure"])
+_TASK, CELL, _PRIOR, _MEASURE = map(FILTER.struct, ["Task", "Cell", "Prior", "Measure"])
 _DISTRIBUTIONS = FILTER.enum("Distribution")
 RESAMPLED = RESAMPLING.dtype("Resampled")
 
@@ -52,7 +52,7 @@ class StateSpaceModel:
             for row, name in enumerate(self.columns)
         }
         self.task_fields: Fields = outputs.tables | {
-            "sources": sources(program, rows),
+            **_TASK.arrays(sources=sources(program, rows)),
             "particles": particles,
             "first_spare_slot": outputs.slot_count,
         }
@@ -60,10 +60,9 @@ class StateSpaceModel:
         prior_table = np.zeros(len(program.variables), _PRIOR.dtype)
         for name in self.columns:
             prior_table[program.slot_named(name)] = self._prior_row(name, priors.get(name))
-        self.weighing_fields = self.task_fields | {
-            "priors": prior_table,
-            "measures": self.measure_table,
-        }
+        self.weighing_fields = self.task_fields | _TASK.arrays(
+            priors=prior_table, measures=self.measure_table
+        )
 
     def _prior_row(self, name: str, prior: Prior | None) -> Row:
         index = self.program.index_of[name]
