@@ -13,6 +13,11 @@ MAX_REAL_CELLS = 250_000
 MAX_QUANTILE_LEVELS = 1_001
 MAX_BIN_SETS = 1_000
 """Histograms and thresholds in one request."""
+MAX_LOGGED_TRAJECTORIES = 1_000
+MAX_LOGGED_REACTIONS = 10**7
+"""In one request."""
+DEFAULT_MAX_LOGGED_EACH = 10**6
+"""For one trajectory, which takes room for that many before it runs."""
 MAX_EXPANDED_VALUES = 1 << 23
 """Overrides' values, and inputs' values, once each scenario has its own copy."""
 MAX_PARTIAL_SUMMARY_BYTES = 28 << 20

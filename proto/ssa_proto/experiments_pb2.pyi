@@ -247,6 +247,8 @@ class ExperimentSpec(google.protobuf.message.Message):
     ESTIMATE_NAMES_FIELD_NUMBER: builtins.int
     QUANTILE_LEVELS_FIELD_NUMBER: builtins.int
     MOLECULES_PER_UNIT_FIELD_NUMBER: builtins.int
+    DIALECT_FIELD_NUMBER: builtins.int
+    MAX_PENDING_FIELD_NUMBER: builtins.int
     text: builtins.str
     """As it was first given."""
     particles: builtins.int
@@ -258,6 +260,8 @@ class ExperimentSpec(google.protobuf.message.Message):
     band: builtins.float
     """The half-width of a band objective."""
     molecules_per_unit: builtins.float
+    dialect: builtins.str
+    max_pending: builtins.int
     @property
     def priors(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Prior]: ...
     @property
@@ -285,9 +289,11 @@ class ExperimentSpec(google.protobuf.message.Message):
         estimate_names: collections.abc.Iterable[builtins.str] | None = ...,
         quantile_levels: collections.abc.Iterable[builtins.float] | None = ...,
         molecules_per_unit: builtins.float | None = ...,
+        dialect: builtins.str = ...,
+        max_pending: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_band", b"_band", "_horizon", b"_horizon", "_molecules_per_unit", b"_molecules_per_unit", "_period", b"_period", "band", b"band", "horizon", b"horizon", "molecules_per_unit", b"molecules_per_unit", "period", b"period"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_band", b"_band", "_horizon", b"_horizon", "_molecules_per_unit", b"_molecules_per_unit", "_period", b"_period", "band", b"band", "estimate_names", b"estimate_names", "horizon", b"horizon", "inputs", b"inputs", "measures", b"measures", "molecules_per_unit", b"molecules_per_unit", "particles", b"particles", "period", b"period", "priors", b"priors", "quantile_levels", b"quantile_levels", "text", b"text", "track", b"track"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_band", b"_band", "_horizon", b"_horizon", "_molecules_per_unit", b"_molecules_per_unit", "_period", b"_period", "band", b"band", "dialect", b"dialect", "estimate_names", b"estimate_names", "horizon", b"horizon", "inputs", b"inputs", "max_pending", b"max_pending", "measures", b"measures", "molecules_per_unit", b"molecules_per_unit", "particles", b"particles", "period", b"period", "priors", b"priors", "quantile_levels", b"quantile_levels", "text", b"text", "track", b"track"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_band", b"_band"]) -> typing.Literal["band"] | None: ...
     @typing.overload

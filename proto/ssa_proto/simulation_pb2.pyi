@@ -740,7 +740,7 @@ global___StreamEnsembleRequest = StreamEnsembleRequest
 
 @typing.final
 class StreamEnsembleResponse(google.protobuf.message.Message):
-    """First the layout, then any number of progress reports and blocks, and last the result.
+    """First the layout, then any number of progress reports, blocks and reactions, and last the result.
     The simulation pauses while the caller does not read its blocks.
     """
 
@@ -750,6 +750,7 @@ class StreamEnsembleResponse(google.protobuf.message.Message):
     PROGRESS_FIELD_NUMBER: builtins.int
     BLOCK_FIELD_NUMBER: builtins.int
     RESULT_FIELD_NUMBER: builtins.int
+    REACTIONS_FIELD_NUMBER: builtins.int
     @property
     def layout(self) -> global___EnsembleLayout: ...
     @property
@@ -758,8 +759,10 @@ class StreamEnsembleResponse(google.protobuf.message.Message):
     def block(self) -> global___RawBlock: ...
     @property
     def result(self) -> global___EnsembleResult:
-        """Its samples and final_states are empty: they came in blocks."""
+        """Its samples, final_states, stop_times and reaction_log are empty: they came before it."""
 
+    @property
+    def reactions(self) -> global___LoggedReactions: ...
     def __init__(
         self,
         *,
@@ -767,10 +770,11 @@ class StreamEnsembleResponse(google.protobuf.message.Message):
         progress: global___Progress | None = ...,
         block: global___RawBlock | None = ...,
         result: global___EnsembleResult | None = ...,
+        reactions: global___LoggedReactions | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["block", b"block", "layout", b"layout", "progress", b"progress", "result", b"result", "update", b"update"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["block", b"block", "layout", b"layout", "progress", b"progress", "result", b"result", "update", b"update"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["update", b"update"]) -> typing.Literal["layout", "progress", "block", "result"] | None: ...
+    def HasField(self, field_name: typing.Literal["block", b"block", "layout", b"layout", "progress", b"progress", "reactions", b"reactions", "result", b"result", "update", b"update"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["block", b"block", "layout", b"layout", "progress", b"progress", "reactions", b"reactions", "result", b"result", "update", b"update"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["update", b"update"]) -> typing.Literal["layout", "progress", "block", "result", "reactions"] | None: ...
 
 global___StreamEnsembleResponse = StreamEnsembleResponse
 
@@ -889,6 +893,11 @@ class EnsembleSpec(google.protobuf.message.Message):
     BACKEND_FIELD_NUMBER: builtins.int
     MAX_EVENTS_FIELD_NUMBER: builtins.int
     PARTIAL_FIELD_NUMBER: builtins.int
+    STOP_FIELD_NUMBER: builtins.int
+    INCLUDE_STOP_TIMES_FIELD_NUMBER: builtins.int
+    REACTION_LOG_FIELD_NUMBER: builtins.int
+    INDEPENDENT_SCENARIOS_FIELD_NUMBER: builtins.int
+    FIRST_SCENARIO_FIELD_NUMBER: builtins.int
     model_id: builtins.str
     trajectories: builtins.int
     """How many to run in each scenario."""
@@ -922,6 +931,20 @@ class EnsembleSpec(google.protobuf.message.Message):
     """Fail if one trajectory has more reaction events. Absent means Limits.default_max_events."""
     partial: builtins.bool
     """This is one part of a larger ensemble: reply with partial_summary in place of the statistics."""
+    stop: builtins.str
+    """A condition such as "X == 0", with the names that outputs may use. Each trajectory ends where
+    it first holds, and its later samples show that state. A new condition compiles once.
+    """
+    include_stop_times: builtins.bool
+    """With stop: return each trajectory's stop time. Like samples, these are raw output."""
+    reaction_log: builtins.bool
+    """Return the time and the channel of every reaction event, of at most 1,000 trajectories and
+    10,000,000 events in all. max_events is then 1,000,000 unless it is set.
+    """
+    independent_scenarios: builtins.bool
+    """Give each scenario random numbers of its own, chosen by first_scenario + its place."""
+    first_scenario: builtins.int
+    """With independent_scenarios: the place of this request's first scenario in a larger ensemble."""
     @property
     def times(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Increasing, and none before start_time. A sample at time t is the state after everything
@@ -938,8 +961,8 @@ class EnsembleSpec(google.protobuf.message.Message):
     def inputs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Input]: ...
     @property
     def outputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """Species, observables, parameters or expressions such as "A + 2*B". Empty means the model's
-        default outputs.
+        """Species, observables, parameters or expressions such as "A + 2*B". "R.fired" is how often the
+        channel R has fired. Empty means the model's default outputs.
         """
 
     @property
@@ -975,9 +998,14 @@ class EnsembleSpec(google.protobuf.message.Message):
         backend: global___Backend.ValueType = ...,
         max_events: builtins.int | None = ...,
         partial: builtins.bool = ...,
+        stop: builtins.str = ...,
+        include_stop_times: builtins.bool = ...,
+        reaction_log: builtins.bool = ...,
+        independent_scenarios: builtins.bool = ...,
+        first_scenario: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_budget_seconds", b"_budget_seconds", "_max_events", b"_max_events", "_scenarios", b"_scenarios", "_seed", b"_seed", "budget_seconds", b"budget_seconds", "max_events", b"max_events", "scenarios", b"scenarios", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_budget_seconds", b"_budget_seconds", "_max_events", b"_max_events", "_scenarios", b"_scenarios", "_seed", b"_seed", "backend", b"backend", "budget_seconds", b"budget_seconds", "first_index", b"first_index", "histograms", b"histograms", "include_final_states", b"include_final_states", "include_samples", b"include_samples", "inputs", b"inputs", "max_events", b"max_events", "model_id", b"model_id", "outputs", b"outputs", "overrides", b"overrides", "partial", b"partial", "priority", b"priority", "quantile_levels", b"quantile_levels", "scenarios", b"scenarios", "seed", b"seed", "start_time", b"start_time", "stream", b"stream", "sweeps", b"sweeps", "thresholds", b"thresholds", "times", b"times", "trajectories", b"trajectories"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_budget_seconds", b"_budget_seconds", "_max_events", b"_max_events", "_scenarios", b"_scenarios", "_seed", b"_seed", "backend", b"backend", "budget_seconds", b"budget_seconds", "first_index", b"first_index", "first_scenario", b"first_scenario", "histograms", b"histograms", "include_final_states", b"include_final_states", "include_samples", b"include_samples", "include_stop_times", b"include_stop_times", "independent_scenarios", b"independent_scenarios", "inputs", b"inputs", "max_events", b"max_events", "model_id", b"model_id", "outputs", b"outputs", "overrides", b"overrides", "partial", b"partial", "priority", b"priority", "quantile_levels", b"quantile_levels", "reaction_log", b"reaction_log", "scenarios", b"scenarios", "seed", b"seed", "start_time", b"start_time", "stop", b"stop", "stream", b"stream", "sweeps", b"sweeps", "thresholds", b"thresholds", "times", b"times", "trajectories", b"trajectories"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_budget_seconds", b"_budget_seconds"]) -> typing.Literal["budget_seconds"] | None: ...
     @typing.overload
@@ -1157,6 +1185,11 @@ class EnsembleResult(google.protobuf.message.Message):
     ESTIMATED_JOULES_FIELD_NUMBER: builtins.int
     PARTIAL_SUMMARY_FIELD_NUMBER: builtins.int
     INTERNAL_STATE_NAMES_FIELD_NUMBER: builtins.int
+    SHARE_STOPPED_FIELD_NUMBER: builtins.int
+    STOP_TIMES_FIELD_NUMBER: builtins.int
+    REACTION_LOG_FIELD_NUMBER: builtins.int
+    CHANNEL_NAMES_FIELD_NUMBER: builtins.int
+    LAST_SPEC_FIELD_FIELD_NUMBER: builtins.int
     scenarios: builtins.int
     """The axes of the arrays below."""
     trajectories: builtins.int
@@ -1185,6 +1218,10 @@ class EnsembleResult(google.protobuf.message.Message):
     """
     partial_summary: builtins.bytes
     """If the spec has partial set: opaque exact sums, for MergeSummaries. They are not for storing."""
+    last_spec_field: builtins.int
+    """The highest field number of EnsembleSpec that this daemon knows. It ignores any higher one.
+    Zero means 22.
+    """
     @property
     def times(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
     @property
@@ -1232,6 +1269,22 @@ class EnsembleResult(google.protobuf.message.Message):
     def internal_state_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Those of state_names that only a continuation needs, such as a delayed event's pending firings."""
 
+    @property
+    def share_stopped(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """With stop: [scenario, time], the share of the trajectories that have stopped."""
+
+    @property
+    def stop_times(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """[scenario, trajectory]. NaN where the condition never held."""
+
+    @property
+    def reaction_log(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LoggedReactions]:
+        """In the order of scenario, trajectory and time."""
+
+    @property
+    def channel_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """With reaction_log: the name of each channel."""
+
     def __init__(
         self,
         *,
@@ -1261,12 +1314,48 @@ class EnsembleResult(google.protobuf.message.Message):
         estimated_joules: builtins.float | None = ...,
         partial_summary: builtins.bytes = ...,
         internal_state_names: collections.abc.Iterable[builtins.str] | None = ...,
+        share_stopped: collections.abc.Iterable[builtins.float] | None = ...,
+        stop_times: collections.abc.Iterable[builtins.float] | None = ...,
+        reaction_log: collections.abc.Iterable[global___LoggedReactions] | None = ...,
+        channel_names: collections.abc.Iterable[builtins.str] | None = ...,
+        last_spec_field: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_estimated_joules", b"_estimated_joules", "estimated_joules", b"estimated_joules"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_estimated_joules", b"_estimated_joules", "backends", b"backends", "compute_seconds", b"compute_seconds", "cut_short", b"cut_short", "estimated_joules", b"estimated_joules", "events", b"events", "final_states", b"final_states", "first_index", b"first_index", "histograms", b"histograms", "internal_state_names", b"internal_state_names", "mean", b"mean", "next_index", b"next_index", "numerics_version", b"numerics_version", "outputs", b"outputs", "partial_summary", b"partial_summary", "quantiles", b"quantiles", "queue_seconds", b"queue_seconds", "request_id", b"request_id", "samples", b"samples", "scenarios", b"scenarios", "sd", b"sd", "seed", b"seed", "state_names", b"state_names", "stream", b"stream", "threshold_probabilities", b"threshold_probabilities", "times", b"times", "trajectories", b"trajectories"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_estimated_joules", b"_estimated_joules", "backends", b"backends", "channel_names", b"channel_names", "compute_seconds", b"compute_seconds", "cut_short", b"cut_short", "estimated_joules", b"estimated_joules", "events", b"events", "final_states", b"final_states", "first_index", b"first_index", "histograms", b"histograms", "internal_state_names", b"internal_state_names", "last_spec_field", b"last_spec_field", "mean", b"mean", "next_index", b"next_index", "numerics_version", b"numerics_version", "outputs", b"outputs", "partial_summary", b"partial_summary", "quantiles", b"quantiles", "queue_seconds", b"queue_seconds", "reaction_log", b"reaction_log", "request_id", b"request_id", "samples", b"samples", "scenarios", b"scenarios", "sd", b"sd", "seed", b"seed", "share_stopped", b"share_stopped", "state_names", b"state_names", "stop_times", b"stop_times", "stream", b"stream", "threshold_probabilities", b"threshold_probabilities", "times", b"times", "trajectories", b"trajectories"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_estimated_joules", b"_estimated_joules"]) -> typing.Literal["estimated_joules"] | None: ...
 
 global___EnsembleResult = EnsembleResult
+
+@typing.final
+class LoggedReactions(google.protobuf.message.Message):
+    """Up to 65,536 successive reaction events of one trajectory. Its pieces come in order."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SCENARIO_FIELD_NUMBER: builtins.int
+    TRAJECTORY_FIELD_NUMBER: builtins.int
+    TIMES_FIELD_NUMBER: builtins.int
+    CHANNELS_FIELD_NUMBER: builtins.int
+    scenario: builtins.int
+    trajectory: builtins.int
+    """Counted from 0 within the ensemble."""
+    @property
+    def times(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def channels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """For each time, a place in channel_names."""
+
+    def __init__(
+        self,
+        *,
+        scenario: builtins.int = ...,
+        trajectory: builtins.int = ...,
+        times: collections.abc.Iterable[builtins.float] | None = ...,
+        channels: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["channels", b"channels", "scenario", b"scenario", "times", b"times", "trajectory", b"trajectory"]) -> None: ...
+
+global___LoggedReactions = LoggedReactions
 
 @typing.final
 class Histogram(google.protobuf.message.Message):
@@ -1362,6 +1451,7 @@ class RawBlock(google.protobuf.message.Message):
     TRAJECTORIES_FIELD_NUMBER: builtins.int
     SAMPLES_FIELD_NUMBER: builtins.int
     FINAL_STATES_FIELD_NUMBER: builtins.int
+    STOP_TIMES_FIELD_NUMBER: builtins.int
     first_scenario: builtins.int
     scenarios: builtins.int
     first_trajectory: builtins.int
@@ -1375,6 +1465,10 @@ class RawBlock(google.protobuf.message.Message):
     def final_states(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """[scenario, trajectory, state variable]"""
 
+    @property
+    def stop_times(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """[scenario, trajectory]"""
+
     def __init__(
         self,
         *,
@@ -1384,7 +1478,8 @@ class RawBlock(google.protobuf.message.Message):
         trajectories: builtins.int = ...,
         samples: collections.abc.Iterable[builtins.float] | None = ...,
         final_states: collections.abc.Iterable[builtins.float] | None = ...,
+        stop_times: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["final_states", b"final_states", "first_scenario", b"first_scenario", "first_trajectory", b"first_trajectory", "samples", b"samples", "scenarios", b"scenarios", "trajectories", b"trajectories"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["final_states", b"final_states", "first_scenario", b"first_scenario", "first_trajectory", b"first_trajectory", "samples", b"samples", "scenarios", b"scenarios", "stop_times", b"stop_times", "trajectories", b"trajectories"]) -> None: ...
 
 global___RawBlock = RawBlock

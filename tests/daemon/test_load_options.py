@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ssa_client
+from ssa_client._models.files import EXAMPLES
 from ssa_client.cli import main
 from ssa_daemon.models.catalog import Catalog, ModelRecord
 from ssa_daemon.models.options import LoadOptions
@@ -83,3 +84,14 @@ def test_a_spec_has_the_options_too(ssa, tmp_path):
     )
     with pytest.raises(ssa_client.RequestError, match="there is no dialect 'x'"):
         ssa.experiment("dialect", spec)
+
+
+@pytest.mark.long
+def test_a_rehearsal_loads_its_cells_as_the_spec_says(daemon, ssa, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ccasr.toml").write_text(
+        'dialect = "copasi"\nmax_pending = 5\n' + (EXAMPLES / "ccasr.toml").read_text()
+    )
+    command = ["experiment", "rehearse", str(tmp_path / "ccasr.toml"), "--cells", "1"]
+    assert main([*command, "--until", "10", "--address", daemon.address]) == 0
+    assert ("copasi", 5) in [(each.dialect, each.max_pending) for each in ssa.models()]

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ssa_client._ensembles.request import Labels
+from ssa_client._ensembles.request import MAX_STOP_TIMES, Labels
 from ssa_client._ensembles.run import RawArrays
+from ssa_client._errors import LimitError
 from ssa_client._records import BACKEND_NAMES, Array, ByName, optional
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array
@@ -132,6 +133,38 @@ class EnsembleArrays:
         internal = set(self._reply.internal_state_names)
         shown = (each for each in self._whole_states.items() if each[0] not in internal)
         return _asked_with("final_states=True", shown)
+
+    @cached_property
+    def share_stopped(self) -> Array | None:
+        """`share_stopped[time]`, of the trajectories. None without `stop`."""
+        return self._read(self._reply, "share_stopped")[..., 0] if self._spec.stop else None
+
+    @property
+    def stop_times(self) -> Array | None:
+        """`stop_times[trajectory]`, NaN where the condition never held. None without `stop`."""
+        if not self._spec.stop:
+            return None
+        if "stop_times" not in self._raw:
+            raise LimitError(
+                f"over {MAX_STOP_TIMES:,} stop times come back only with raw=True. share_stopped "
+                "has their distribution, at the sample times"
+            )
+        return self._raw["stop_times"][0] if self._labels is None else self._raw["stop_times"]
+
+    @cached_property
+    def reaction_log(self) -> Mapping[str, NDArray[Any]]:
+        """`reaction_log["time"][event]`, and so "trajectory", "reaction" and any "scenario"."""
+        found: ByName[NDArray[Any]] = _asked_with("reaction_log=True")
+        if not self._spec.reaction_log:
+            return found
+        pieces = [wire.LoggedReactions(), *self._reply.reaction_log]  # nothing may have fired
+        lengths = [len(each.times) for each in pieces]
+        for key in ("trajectory",) if self._labels is None else ("scenario", "trajectory"):
+            found[key] = np.repeat([getattr(each, key) for each in pieces], lengths)
+        found["time"] = np.concatenate([read_array(each, "times") for each in pieces])
+        channels = np.concatenate([read_array(each, "channels") for each in pieces])
+        found["reaction"] = np.array(self._reply.channel_names[:], object)[channels]
+        return found
 
     @cached_property
     def _whole_states(self) -> Mapping[str, Array]:

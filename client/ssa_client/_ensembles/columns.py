@@ -43,6 +43,13 @@ def run_facts(result: EnsembleArrays) -> dict[str, Any]:
     return {name: fact for name in RUN_FACTS if (fact := getattr(result, name)) is not None}
 
 
+def stop_arrays(result: EnsembleArrays) -> dict[str, Any]:
+    """Those that it has."""
+    names = ["share_stopped"] * bool(result._spec.stop)
+    names += ["stop_times"] * result._spec.include_stop_times
+    return {name: getattr(result, name) for name in names}
+
+
 def key_columns(result: EnsembleArrays, raw: bool) -> list[Column]:
     """What tells rows apart, each broadcast to the shape of the value columns."""
     keys: list[tuple[str, NDArray[Any]]] = [("time", result.times)]
@@ -58,7 +65,11 @@ def key_columns(result: EnsembleArrays, raw: bool) -> list[Column]:
 
 def value_columns(result: EnsembleArrays, raw: bool) -> list[Column]:
     if raw:
-        return [Column(name, "", result.raw[name]) for name in result.species]
+        columns = [Column(name, "", result.raw[name]) for name in result.species]
+        if (times := result.stop_times) is not None:
+            shape = (*times.shape, len(result.times))
+            columns.append(Column("stop-time", "", np.broadcast_to(times[..., None], shape)))
+        return columns
     columns = []
     for name in result.species:
         columns += [Column(name, "mean", result.mean[name]), Column(name, "sd", result.sd[name])]
@@ -69,4 +80,6 @@ def value_columns(result: EnsembleArrays, raw: bool) -> list[Column]:
             edges = ["-inf", *map(exact_text, histogram.edges.tolist()), "inf"]
             for place, (low, high) in enumerate(pairwise(edges)):
                 columns.append(Column(name, f"bin{low}:{high}", histogram.counts[..., place]))
+    if result.share_stopped is not None:
+        columns.append(Column("stopped", "share", result.share_stopped))
     return columns

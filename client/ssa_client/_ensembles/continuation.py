@@ -26,6 +26,12 @@ def inherit_options(options: dict[str, Any], earlier: EnsembleResult, model_id: 
         if options.setdefault(name, value) != value:
             raise RequestError(f"continue_from fixes {name} at {value}: leave it out")
 
+    if (stop := earlier._spec.stop) and options.setdefault("stop", stop) != stop:
+        raise RequestError(
+            f"continue_from fixes stop at {stop!r}, since its stopped trajectories cannot go on"
+        )
+    options.setdefault("independent_scenarios", earlier._spec.independent_scenarios)
+
     if not options.keys() & {"seed", "stream"}:
         options.update({"stream": earlier.stream} if earlier.stream else {"seed": earlier.seed})
     if options.get("seed") == earlier.seed:

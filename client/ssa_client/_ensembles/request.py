@@ -25,6 +25,8 @@ Labels = dict[str, Array]  # for each swept name, its value in each scenario
 
 DEFAULT_POINTS = 101
 DEFAULT_TRAJECTORIES = 1000
+MAX_STOP_TIMES = 10**7
+"""More come back only with raw output, so that a huge ensemble stays a small reply."""
 _MAX_CACHED_POINTS = 1000
 _MAX_NUMBERS = MAX_MESSAGE_BYTES // 8
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ssa_client._ensembles.arrays import EnsembleArrays
-from ssa_client._ensembles.columns import key_columns, run_facts, value_columns
+from ssa_client._ensembles.columns import key_columns, run_facts, stop_arrays, value_columns
 from ssa_client._errors import RequestError
 
 if TYPE_CHECKING:
@@ -87,6 +87,8 @@ class EnsembleResult(EnsembleArrays):
             arrays[f"{name}-counts"] = ([*leading, "time", f"{name}-bin"], histogram.counts)
         if self.raw:
             arrays["raw"] = stacked(self.raw.values(), "trajectory", "time", "species")
+        for name, values in stop_arrays(self).items():
+            arrays[name] = ([*leading, "trajectory" if name == "stop_times" else "time"], values)
         if self.final_states:
             coordinates["state"] = list(self.final_states)
             arrays["final_states"] = stacked(self.final_states.values(), "trajectory", "state")

@@ -13,10 +13,12 @@ from ssa_client._records import Array
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array
 
-RawArrays = dict[str, Array]  # "samples" and "final_states", each [scenario, trajectory, ...]
+RawArrays = dict[str, Array]  # by the wire's field, each [scenario, trajectory, ...]
 Outcome = tuple[wire.EnsembleResult, RawArrays]
 
 _MAX_UNARY_RAW_VALUES = 1 << 16
+_LAST_RELEASED_FIELD = 22
+_LAST_FIELD = max(wire.EnsembleSpec.DESCRIPTOR.fields_by_number)
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,15 @@ def run_ensemble(
     progress: OnProgress | None,
     timeout: float | None,
 ) -> Outcome:
-    wants_raw = spec.include_samples or spec.include_final_states
-    if progress is not None or (wants_raw and _raw_is_large(spec, state_count)):
+    wants_raw = spec.include_samples or spec.include_final_states or spec.include_stop_times
+    if (
+        progress is not None
+        or spec.reaction_log
+        or (wants_raw and _raw_is_large(spec, state_count))
+    ):
         return _stream(connection, spec, progress or (lambda _: None), timeout)
     result = connection.simulation.RunEnsemble(wire.RunEnsembleRequest(spec=spec), timeout).result
+    _check_known(spec, result)
     if not wants_raw:
         return result, {}
     shapes = raw_shapes(spec, result, result.trajectories)
@@ -51,9 +58,19 @@ def run_ensemble(
     return result, raw
 
 
+def _check_known(spec: wire.EnsembleSpec, result: wire.EnsembleResult) -> None:
+    """An older daemon passes over the fields that it does not know, without a word."""
+    last = result.last_spec_field or _LAST_RELEASED_FIELD
+    if last < _LAST_FIELD and (
+        unknown := [f.name for f, _ in spec.ListFields() if f.number > last]
+    ):
+        raise DaemonError(f"the daemon is of a release that has no {unknown[0]}: upgrade it")
+
+
 def _raw_is_large(spec: wire.EnsembleSpec, state_count: int) -> bool:
     samples = len(spec.times) * (len(spec.outputs) or state_count)
     each = samples * spec.include_samples + state_count * spec.include_final_states
+    each += spec.include_stop_times
     return scenario_count(spec) * spec.trajectories * each > _MAX_UNARY_RAW_VALUES
 
 
@@ -65,6 +82,8 @@ def raw_shapes(
         shapes["samples"] = (axes.scenarios, trajectories, len(spec.times), len(axes.outputs))
     if spec.include_final_states:
         shapes["final_states"] = (axes.scenarios, trajectories, len(axes.state_names))
+    if spec.include_stop_times:
+        shapes["stop_times"] = (axes.scenarios, trajectories)
     return shapes
 
 
@@ -76,6 +95,7 @@ def _stream(
 ) -> Outcome:
     raw: RawArrays = {}
     result = None
+    logged: list[wire.LoggedReactions] = []
     updates = connection.simulation.StreamEnsemble(wire.StreamEnsembleRequest(spec=spec), timeout)
     try:
         for update in updates:
@@ -85,6 +105,8 @@ def _stream(
                     raw = {field: allocate(shape) for field, shape in shapes.items()}
                 case "block":
                     _place(update.block, raw)
+                case "reactions":
+                    logged.append(update.reactions)
                 case "progress":
                     report = update.progress
                     progress(Progress(report.fraction, report.events, report.elapsed_seconds))
@@ -94,6 +116,9 @@ def _stream(
         updates.cancel()
     if result is None:
         raise DaemonError("the daemon ended the stream without a result")
+    _check_known(spec, result)
+    logged.sort(key=lambda piece: (piece.scenario, piece.trajectory))
+    result.reaction_log.extend(each for each in logged if each.trajectory < result.trajectories)
     progress(Progress(1.0, result.events, result.queue_seconds + result.compute_seconds))
     return result, {field: array[:, : result.trajectories] for field, array in raw.items()}
 
@@ -114,4 +139,5 @@ def _place(block: wire.RawBlock, raw: RawArrays) -> None:
             block.first_scenario : block.first_scenario + block.scenarios,
             block.first_trajectory : block.first_trajectory + block.trajectories,
         ]
-        target[...] = read_array(block, field).reshape(target.shape)
+        if (values := read_array(block, field)).size:  # an older daemon may not know the field
+            target[...] = values.reshape(target.shape)

@@ -60,6 +60,8 @@ class ExperimentSpec:
     estimate_names: tuple[str, ...]
     quantile_levels: tuple[float, ...]
     molecules_per_unit: float | None
+    dialect: str = ""
+    max_pending: int = 0  # 0 from a daemon that has no delays
 
     @property
     def decided_inputs(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from ssa_proto import MAX_MESSAGE_BYTES
 from ssa_proto import simulation_pb2 as wire
 from ssa_proto.arrays import read_array, write_array
 
-_STATISTICS = ("mean", "sd", "quantiles", "threshold_probabilities")
+_STATISTICS = ("mean", "sd", "quantiles", "threshold_probabilities", "share_stopped")
 _MERGE_COUNT = 16
 _MERGE_BYTES = MAX_MESSAGE_BYTES // 2
 """Summaries wait until there are that many, or that many bytes, or their scenario is complete."""

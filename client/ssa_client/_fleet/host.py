@@ -41,6 +41,8 @@ class FleetHost:
         if spec.priority == wire.PRIORITY_CONTROL:
             raise RequestError("a fleet runs at batch priority: for control, call one daemon")
         with self._tasks(timeout) as tasks:
+            if spec.reaction_log:  # its few trajectories, and its limits, are one node's
+                return tasks.call(partial(run_part, spec, None))
             outline = tasks.call(partial(DaemonHost.prepare, spec=spec)).result
             return _Run(tasks, spec, outline).finish(progress or (lambda _: None))
 

@@ -62,6 +62,8 @@ class Parts:
         spec.CopyFrom(self._shared)
         spec.scenarios, spec.trajectories = len(part.scenarios), len(part.trajectories)
         spec.first_index += part.trajectories.start
+        if spec.independent_scenarios:
+            spec.first_scenario += part.scenarios.start
         spec.partial = spec.trajectories < self._trajectories
         rows, columns = map(as_slice, part)
         for scenario in (None, *part.scenarios):

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from ssa_client._connection.channel import Connection
 from ssa_client._ensembles.run import OnProgress, Outcome, run_ensemble
-from ssa_client._errors import NotFoundError
+from ssa_client._errors import DaemonError, NotFoundError
 from ssa_proto import simulation_pb2 as wire
 
 T = TypeVar("T")
@@ -29,10 +29,13 @@ class DaemonHost:
     def __init__(self, connection: Connection, source: wire.LoadModelRequest) -> None:
         self._connection = connection
         self._load = partial(connection.simulation.LoadModel, source)
+        self._dialect = source.dialect
         self._state_count = 0
 
     def load(self) -> wire.LoadModelResponse:
         reply = self._connection.call(self._load)
+        if self._dialect and not reply.model.dialect:
+            raise DaemonError("the daemon is of a release that has no dialect: upgrade it")
         self._state_count = max(reply.model.species_count, reply.state_count)
         return reply
 

@@ -6,11 +6,18 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
 from ssa_client._ensembles.continuation import continue_spec, inherit_options
-from ssa_client._ensembles.request import Scenario, build_spec, scenario_labels
+from ssa_client._ensembles.request import (
+    MAX_STOP_TIMES,
+    Scenario,
+    build_spec,
+    scenario_count,
+    scenario_labels,
+)
 from ssa_client._ensembles.result import EnsembleResult
 from ssa_client._ensembles.run import Progress
 from ssa_client._errors import ModelWarning, RequestError
@@ -57,15 +64,15 @@ class ModelLoader(ABC):
         else:
             file = read_model_file(model)
         if max_pending is not None and not (
-            isinstance(max_pending, Integral) and 0 < max_pending < 2**64
+            isinstance(max_pending, int | np.integer) and 0 < max_pending < 2**64
         ):
             raise RequestError(f"max_pending must be a whole number from 1, not {max_pending!r}")
         request = wire.LoadModelRequest(
             content=file.content,
             name=name or file.name,
             molecules_per_unit=molecules_per_unit,
-            dialect=dialect,
-            max_pending=max_pending,
+            dialect=dialect or "",
+            max_pending=max_pending or 0,
         )
         loaded = Model(self._host(request), request.name, file.end_time)
         for text in loaded.warnings:
@@ -128,6 +135,9 @@ class Model:
         max_events: int | None = None,
         timeout: float | None = None,
         progress: Callable[[Progress], object] | None = None,
+        stop: str | None = None,
+        reaction_log: bool = False,
+        independent_scenarios: bool | None = None,
     ) -> EnsembleResult:
         """Simulates exact trajectories, and returns their statistics at the sample times.
 
@@ -152,8 +162,9 @@ class Model:
             scenarios: Variants of `set` and `inputs` to run, instead of a sweep.
             continue_from: A result that has final states. Its trajectories go on from its last
                 time with fresh random numbers. Its values, inputs and scenarios carry over,
-                except the names given here.
+                except the names given here. So do its stop condition and its counts of firings.
             species: What to report: species, observables or expressions such as "A + 2*B".
+                "R.fired" is how often the reaction R has fired.
             quantiles: Levels from 0 to 1.
             histograms: For a reported name, its bin edges.
             thresholds: For a reported name, values whose probability of being reached is wanted.
@@ -165,6 +176,11 @@ class Model:
             max_events: Fail if one trajectory has more reaction events.
             timeout: Seconds after which to cancel and raise `DeadlineError`.
             progress: Called about five times a second. An exception from it cancels the run.
+            stop: A condition such as "X == 0", at which each trajectory ends. Its later samples
+                show that state. The result then has `stop_times` and `share_stopped`.
+            reaction_log: Return the time and the reaction of every event of a few trajectories.
+            independent_scenarios: Give each scenario random numbers of its own. Sharing them, the
+                default, is right for differences between scenarios, and wrong for a sample of them.
         """
         options = {name: value for name, value in locals().items() if value is not None}
         if continue_from is not None:
@@ -175,6 +191,9 @@ class Model:
         labels = scenario_labels(spec)
         if continue_from is not None:
             labels = continue_spec(spec, labels, continue_from)
+        if spec.stop:
+            total = scenario_count(spec) * spec.trajectories
+            spec.include_stop_times = raw or total <= MAX_STOP_TIMES
         return EnsembleResult(spec, labels, *self._host.run(spec, progress, timeout))
 
     def describe(self, *, max_channels: int | None = None) -> ModelDescription:

@@ -7,14 +7,17 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ssa_client import EnsembleResult, Model, RequestError
+from ssa_client._ensembles.columns import stop_arrays
 from ssa_client._ensembles.request import DEFAULT_POINTS, DEFAULT_TRAJECTORIES, FIELDS
 from ssa_client._models.files import read_model_file
 from ssa_client._models.model import ModelLoader
 from ssa_client._records import BACKENDS, words
 from ssa_client.cli import syntax
 from ssa_client.cli.destinations import check_destinations, check_plot_format
-from ssa_client.cli.formats import FORMATS, choose_format, write_result
+from ssa_client.cli.formats import FORMATS, choose_format, write_reaction_log, write_result
 from ssa_client.cli.options import add_model_arguments, keywords_from, load_model, open_client
 from ssa_client.cli.progress import progress_bar
 from ssa_client.cli.terminal import count, note
@@ -56,14 +59,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--set", syntax.named_number, "k=2", "a parameter or an initial count; repeatable", **each)
     add("--input", syntax.named_schedule, "light=0:1,30:0", "TIME:VALUE changes", **each)
     add("--sweep", syntax.named_numbers, "k=1,2,4", "values to try; several multiply", **each)
+    add("--stop", str, "CONDITION", "end each trajectory where this first holds, like 'X == 0'")
 
     add = group("random numbers")
     add("--seed", whole, "S", "the same seed gives the same bits (default: fresh numbers)")
     add("--first-index", whole, "I", "with --seed, the first trajectory's index (default: 0)")
     add("--stream", str, "NAME", "without --seed, the daemon's stream to draw from")
+    own = "give each scenario of a sweep its own (default: all share them)"
+    add("--independent-scenarios", action="store_true", help=own)
 
     add = group("what to report")
-    add("--species", syntax.expressions, "A,B", "species or expressions of them", action="extend")
+    add(
+        "--species",
+        syntax.expressions,
+        "A,B",
+        "species, expressions or REACTION.fired",
+        action="extend",
+    )
     add("--quantiles", syntax.numbers, "0.05,0.5,0.95", "quantile levels", action="extend")
     add("--histogram", syntax.named_numbers, "P=0,50,100", "count between these edges", **each)
     add("--threshold", syntax.named_numbers, "P=500", "the probability of at least this", **each)
@@ -72,6 +84,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--raw", action="store_true", help="write every trajectory")
     add("--format", str.lower, None, "default: by FILE's ending, or table", choices=FORMATS)
     add("-o --output", Path, "FILE", "write to a file")
+    add("--reaction-log", Path, "FILE", "write every event of a few trajectories, as CSV")
     add("--plot", Path, "FILE", "draw a .png, .svg or .pdf")
     shades = "what the plot shades (default: --quantiles, or else the middle 50%% and 90%%)"
     add("--bands", str.lower, None, shades, choices=("quantiles", "sd"), default="quantiles")
@@ -116,7 +129,8 @@ def run(arguments: Namespace) -> None:
     options = _ensemble_options(arguments)
     output_format = choose_format(arguments.format, arguments.output)
     check_plot_format(arguments.plot)
-    check_destinations([arguments.output, arguments.plot], sources=[Path(arguments.model)])
+    destinations = [arguments.output, arguments.plot, arguments.reaction_log]
+    check_destinations(destinations, sources=[Path(arguments.model)])
     for_plot_only = arguments.plot and arguments.bands == "quantiles" and not arguments.quantiles
     if for_plot_only:
         options["quantiles"] = _PLOT_LEVELS
@@ -128,6 +142,8 @@ def run(arguments: Namespace) -> None:
         with progress_bar() as progress:
             result = model.ensemble(**options, progress=progress)
 
+    if arguments.reaction_log:
+        write_reaction_log(result, arguments.reaction_log)
     written = copy.copy(result)
     if for_plot_only:
         written.quantiles = {}
@@ -180,6 +196,8 @@ def _summary(result: EnsembleResult) -> str:
     seconds = result.compute_seconds
     took = f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:,.2f} s"
     lines = [f"{work}, {count(result.events, 'event')} in {took} on {result.backend.upper()}."]
+    if result.share_stopped is not None and result.scenarios == 1:
+        lines.append(_stops(result, result.share_stopped.item(-1)))
     again = []
     if result.stream:
         again += [f"--seed {result.seed}", f"--first-index {result.first_index}"]
@@ -189,3 +207,10 @@ def _summary(result: EnsembleResult) -> str:
     if again:
         lines.append(f"To repeat this run: {' '.join(again)}")
     return "\n".join(lines)
+
+
+def _stops(result: EnsembleResult, share: float) -> str:
+    text = f"{100 * share:.4g}% stopped by time {result.times[-1]:g}"
+    if share and (times := stop_arrays(result).get("stop_times")) is not None:
+        text += f"; the mean time of those is {np.nanmean(times):.5g}"
+    return f"{text}."

@@ -10,7 +10,13 @@ from typing import Any, TextIO
 import numpy as np
 
 from ssa_client import EnsembleResult, Histogram, RequestError
-from ssa_client._ensembles.columns import exact_text, key_columns, run_facts, value_columns
+from ssa_client._ensembles.columns import (
+    exact_text,
+    key_columns,
+    run_facts,
+    stop_arrays,
+    value_columns,
+)
 from ssa_client.cli.destinations import text_output, writing
 from ssa_client.cli.table import write_table
 
@@ -58,11 +64,24 @@ def _write_csv(result: EnsembleResult, file: TextIO) -> None:
         writer.writerows(zip(*texts, strict=True))
 
 
+def write_reaction_log(result: EnsembleResult, path: Path) -> None:
+    log = result.reaction_log
+    with text_output(path) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(log)
+        for first in range(0, len(log["time"]), _CELLS_AT_ONCE):
+            *numbers, names = (
+                each[first : first + _CELLS_AT_ONCE].tolist() for each in log.values()
+            )
+            writer.writerows(zip(*numbers, map(spreadsheet_text, names), strict=True))
+
+
 def _write_json(result: EnsembleResult, file: TextIO) -> None:
     document = run_facts(result) | {"times": result.times, "species": result.species}
     for name in ("sweep", "mean", "sd", "quantiles", "probability_at_least", "histograms", "raw"):
         if value := getattr(result, name):
             document[name] = value
+    document |= stop_arrays(result)
     print(json.dumps(_plain(document), allow_nan=False), file=file)
 
 
@@ -85,6 +104,7 @@ def _write_npz(result: EnsembleResult, path: Path) -> None:
     arrays |= {column.title: column.values for column in value_columns(result, raw=False)}
     arrays |= {f"{name}-sweep": values for name, values in result.sweep.items()}
     arrays |= {f"{name}-raw": values for name, values in result.raw.items()}
+    arrays |= stop_arrays(result)
     with writing(path), path.open("wb") as file:
         np.savez(file, **arrays)
 

@@ -55,10 +55,11 @@ def _draw(
     result: EnsembleResult, title: str, inputs: Mapping[str, Mapping[float, float]], bands: str
 ) -> Figure:
     names = result.species[:_MAX_PANELS]
-    total = len(names) + len(inputs)
+    full_height = len(names) + (result.share_stopped is not None)
+    total = full_height + len(inputs)
     columns = 1 if total <= 3 or (inputs and total <= 5) else math.ceil(math.sqrt(total))
     rows = math.ceil(total / columns)
-    heights = [1.0] * len(names) + [0.35] * len(inputs) if columns == 1 else [1.0] * rows
+    heights = [1.0] * full_height + [0.35] * len(inputs) if columns == 1 else [1.0] * rows
     size = (max(8, 3.7 * columns), max(4.2, 1.1 + 2.2 * sum(heights)))
     figure = Figure(figsize=size, layout="constrained")
     grid = figure.subplots(rows, columns, sharex=True, squeeze=False, height_ratios=heights)
@@ -71,7 +72,9 @@ def _draw(
         colors = mpl.colormaps["viridis"](np.linspace(0.05, 0.85, result.scenarios))
     for axes, name in zip(panels, names, strict=False):
         _draw_species(axes, result, name, bands, colors)
-    for axes, (name, schedule) in zip(panels[len(names) :], inputs.items(), strict=True):
+    if result.share_stopped is not None:
+        _draw_stopped(panels[len(names)], result.times, result.share_stopped, colors)
+    for axes, (name, schedule) in zip(panels[full_height:], inputs.items(), strict=True):
         _draw_input(axes, name, schedule, result.times)
     for axes in panels[-columns:]:
         axes.set_xlabel("time")
@@ -138,6 +141,13 @@ def _draw_details(axes: Axes, result: EnsembleResult, name: str) -> None:
         shown = result.raw[name].reshape(-1, len(result.times))[:_TRAJECTORIES_SHOWN]
         lines = axes.plot(result.times, shown.T, color=_GREY, lw=0.6, alpha=0.6)
         lines[0].set_label(count(len(shown), "trajectory", "trajectories"))
+
+
+def _draw_stopped(axes: Axes, times: Array, shares: Array, colors: Any) -> None:
+    for share, color in zip(np.atleast_2d(shares), colors, strict=True):
+        axes.plot(times, share, color=color, lw=1.8, marker="o" if len(times) == 1 else None)
+    axes.set_ylim(-0.02, 1.02)
+    axes.set_title("share stopped")
 
 
 def _draw_input(axes: Axes, name: str, schedule: Mapping[float, float], times: Array) -> None:

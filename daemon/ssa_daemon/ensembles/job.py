@@ -16,6 +16,7 @@ from prometheus_client import Counter
 
 from ssa_daemon import metrics
 from ssa_daemon.ensembles.chunks import ChunkMemory, Sizer, Tile, Tiler
+from ssa_daemon.ensembles.reaction_log import ReactionLog
 from ssa_daemon.ensembles.request import REPLY_COPIES, EnsembleRequest
 from ssa_daemon.ensembles.totals import Totals
 from ssa_daemon.errors import DeadlineError
@@ -40,6 +41,7 @@ class RawOutput:
     tile: Tile
     samples: NDArray[np.float64] | None
     final_states: NDArray[np.float64] | None
+    stop_times: NDArray[np.float64] | None
 
 
 class EnsembleJob(Job):
@@ -70,6 +72,7 @@ class EnsembleJob(Job):
         """So far on each processor, in finished chunks or not."""
         self.raw: deque[RawOutput] = deque()
         """Filled by the workers. Whoever empties it calls `Scheduler.wake`."""
+        self.reaction_log = ReactionLog(request)
 
         spec = request.ensemble.spec
         self._tiler = Tiler(spec.scenarios, spec.trajectories)
@@ -101,7 +104,7 @@ class EnsembleJob(Job):
         if not self.request.is_streamed:
             return True
         unsent = sum(each.tile.size for each in self.raw.copy()) * self.request.raw_bytes_each
-        return unsent < RAW_BUFFER_BYTES
+        return unsent + self.reaction_log.unsent_bytes < RAW_BUFFER_BYTES
 
     def next_task(self, processor: Processor, rivals: int) -> Task:
         spec, remaining = self.request.ensemble.spec, self._tiler.remaining
@@ -151,6 +154,7 @@ class EnsembleJob(Job):
         """Frees what it has gathered, whoever still refers to it."""
         self._totals.close()
         self.raw.clear()
+        self.reaction_log.pieces.clear()
 
     def record_slice(self, processor: Processor, events: int, trajectories: float) -> None:
         with self._counting:
@@ -163,10 +167,14 @@ class EnsembleJob(Job):
         for part in chunk.parts():
             totals.add(tile, part)
             yield True
-        if request.include_samples or request.include_final_states:
+        if request.include_samples or request.include_final_states or request.include_stop_times:
             samples = chunk.samples() if request.include_samples else None
             final_states = chunk.final_states() if request.include_final_states else None
-            self.raw.append(RawOutput(tile, samples, final_states))
+            stop_times = chunk.stop_times() if request.include_stop_times else None
+            self.raw.append(RawOutput(tile, samples, final_states, stop_times))
+            self.announce_change()
+        if request.ensemble.spec.reaction_log:
+            yield from self.reaction_log.gather(tile, chunk)
             self.announce_change()
         chunk.close()
         totals.end_tile(tile)
@@ -203,7 +211,7 @@ class EnsembleJob(Job):
     def _chunk_bytes(self, processor: Processor, size: int) -> int:
         request, kernel = self.request, self.model.kernels[processor.name]
         raw = size * request.raw_bytes_each  # once more, while it is put in order
-        return kernel.host_bytes(request.ensemble, size, is_raw=raw > 0) + raw
+        return kernel.host_bytes(request.ensemble, size, is_raw=request.is_raw) + raw
 
     def _is_rest_for(self, partner: Processor) -> bool:
         """Whether it would finish all that is left before the other could finish any of it."""
@@ -263,7 +271,7 @@ class _ChunkTask:
         job, tile = self._job, self._tile
         if self._chunk is None:
             kernel = job.model.kernels[self._processor.name]
-            ensemble, is_raw = job.request.ensemble, job.request.raw_bytes_each > 0
+            ensemble, is_raw = job.request.ensemble, job.request.is_raw
             self._chunk = kernel.start(ensemble, tile.scenarios, tile.trajectories, is_raw=is_raw)
         chunk = self._chunk
         is_finished = chunk.advance(seconds)

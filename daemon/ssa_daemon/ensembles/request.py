@@ -9,6 +9,8 @@ from ssa_daemon.scheduling.job import Priority
 from ssa_kernels import Ensemble
 
 BOTH = "cpu+cuda"
+MAX_ARRAY_BYTES = 60 << 20
+"""In one message, whose rest is for times and names."""
 REPLY_COPIES = 3
 """Of its arrays, its encoded pieces, its bytes and gRPC's copy, three can be alive at once."""
 
@@ -30,3 +32,8 @@ class EnsembleRequest:
     """The most that the arrays of its last message take."""
     claim: Claim
     """Holds what it takes so far. Whatever else the call needs is added to it."""
+    include_stop_times: bool = False
+
+    @property
+    def is_raw(self) -> bool:
+        return self.raw_bytes_each > 0 or self.ensemble.spec.reaction_log

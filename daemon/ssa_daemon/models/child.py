@@ -23,6 +23,8 @@ from ssa_kernels import Toolchain, lower
 from ssa_kernels.errors import KernelsError, ToolchainError
 from ssa_kernels.model.delays import DEFAULT_MAX_PENDING
 from ssa_kernels.runtime.devices.toolchain import ENSEMBLE_TASK
+from ssa_kernels.runtime.variants import PLAIN, Variant
+from ssa_kernels.tasks.ensemble.request import LOGGING_TASK
 from ssa_kernels.version import NATIVE_ID
 
 REFUSED = 3
@@ -39,12 +41,25 @@ class Target(NamedTuple):
 
 
 ENSEMBLES = Target((ENSEMBLE_TASK,))
+LOGGED_ENSEMBLES = Target((LOGGING_TASK,))
+
+
+def variant_key(model_id: str, variant: Variant) -> str:
+    """Names it in memory and in the disk cache."""
+    if variant == PLAIN:
+        return model_id
+    return f"{model_id}-{hashlib.sha256(ascii(variant).encode()).hexdigest()[:32]}"
 
 
 class ModelFile(NamedTuple):
     content: bytes
     options: LoadOptions
     id: str
+    variant: Variant = PLAIN
+
+    @property
+    def key(self) -> str:
+        return variant_key(self.id, self.variant)
 
     @classmethod
     def of(cls, content: bytes, options: LoadOptions) -> ModelFile:
@@ -108,7 +123,7 @@ def _compile(order: Order) -> bytes:
         raise ToolchainError("the daemon's software has changed on disk; restart the daemon")
     options = order.file.options
     network = read_model(order.file.content, options.molecules_per_unit, options.dialect)
-    program = lower(network, options.max_pending or DEFAULT_MAX_PENDING)
+    program = lower(order.file.variant.of(network), options.max_pending or DEFAULT_MAX_PENDING)
     with ThreadPoolExecutor(2 * len(order.toolchains)) as pool:
         builds = []
         for toolchain in order.toolchains:

@@ -40,7 +40,7 @@ class Compiler:
     def compile(self, file: child.ModelFile, target: child.Target, check: Pause) -> bytes:
         """Builds the model's kernels into the disk cache, and returns its program's bytes."""
         order = child.Order(file, target, self.toolchains, self._max_seconds, self._max_bytes)
-        is_for_experiment = target != child.ENSEMBLES
+        is_for_experiment = target not in (child.ENSEMBLES, child.LOGGED_ENSEMBLES)
         with (
             self._loads.place(check, is_for_experiment=is_for_experiment) as load,
             self._start() as process,

@@ -1,4 +1,7 @@
-"""Finds a model by its id: in memory, else in the disk cache, else by compiling its stored file."""
+"""Finds a model by its id: in memory, else in the disk cache, else by compiling its stored file.
+
+A variant of a model is kept in memory and on disk in the same way, but is not stored or listed.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from ssa_daemon.errors import BusyError, CancelledError, NotFoundError, StorageE
 from ssa_daemon.limits import MAX_MODEL_BYTES, MAX_NAME_CHARACTERS, MAX_WAITING_LOADS, check_limit
 from ssa_daemon.memory import Pool
 from ssa_daemon.models.catalog import Catalog, ModelRecord
-from ssa_daemon.models.child import ENSEMBLES, ModelFile, Target
+from ssa_daemon.models.child import ENSEMBLES, LOGGED_ENSEMBLES, ModelFile, Target, variant_key
 from ssa_daemon.models.compiler import Compiler
 from ssa_daemon.models.costs import Costs
 from ssa_daemon.models.disk_cache import DiskCache
@@ -27,6 +30,7 @@ from ssa_daemon.settings import Settings
 from ssa_daemon.storage.store import Store
 from ssa_kernels import Kernel, Kind, Program
 from ssa_kernels.runtime.slicing import Pause, no_pause
+from ssa_kernels.runtime.variants import PLAIN, Variant
 
 _LARGE_FILE_BYTES = 1 << 20
 _CHECK_SECONDS = 0.05
@@ -40,6 +44,11 @@ class Model:
     program: Program
     kernels: Mapping[str, Kernel]
     costs: Costs
+    variant: Variant = PLAIN
+
+    @property
+    def key(self) -> str:
+        return variant_key(self.record.id, self.variant)
 
 
 class Registry:
@@ -75,7 +84,8 @@ class Registry:
 
     @property
     def resident_count(self) -> int:
-        return len(self._resident)
+        with self._lock:
+            return sum(each.variant == PLAIN for each in self._resident.values())
 
     def load(
         self,
@@ -99,15 +109,15 @@ class Registry:
             self._keep(model, replace(model.record, name=name), content)
         return model, compiled
 
-    def get(self, model_id: str, pool: Pool) -> Model:
+    def get(self, model_id: str, pool: Pool, variant: Variant = PLAIN) -> Model:
         """A large file counts against the caller's pool while it is read again."""
-        if model := self._find_resident(model_id):
+        if model := self._find_resident(variant_key(model_id, variant)):
             return model
         with self._waiting(), pool.claim() as claim:
             if (size := self._catalog.size(model_id)) >= _LARGE_FILE_BYTES:
                 claim.resize(size)
             record, content = self._catalog.read(model_id)
-            file = ModelFile.of(content, record.options)
+            file = ModelFile.of(content, record.options)._replace(variant=variant)
             if file.id != model_id:
                 self.unload(model_id)
                 raise NotFoundError(f"the model {model_id} is damaged in the store; load it again")
@@ -125,7 +135,8 @@ class Registry:
     def listing(self) -> list[tuple[ModelRecord, bool]]:
         """Each stored model and whether it is resident, the most recently used first."""
         with self._lock:
-            resident = {key: model.record for key, model in reversed(self._resident.items())}
+            models = [each for each in reversed(self._resident.values()) if each.variant == PLAIN]
+        resident = {each.key: each.record for each in models}
         others = [record for record in self._catalog.records() if record.id not in resident]
         return [(each, True) for each in resident.values()] + [(each, False) for each in others]
 
@@ -133,16 +144,16 @@ class Registry:
         with self._changing:
             self._catalog.delete(model_id)
             with self._lock:
-                if model := self._resident.pop(model_id, None):
-                    self._claim.grow(-model.program.size)
+                for key in [k for k, each in self._resident.items() if each.record.id == model_id]:
+                    self._claim.grow(-self._resident.pop(key).program.size)
 
     def close(self) -> None:
         self._compiler.close()
 
-    def _find_resident(self, model_id: str) -> Model | None:
+    def _find_resident(self, key: str) -> Model | None:
         with self._lock:
-            if model := self._resident.get(model_id):
-                self._resident.move_to_end(model_id)
+            if model := self._resident.get(key):
+                self._resident.move_to_end(key)
             return model
 
     @contextmanager
@@ -159,9 +170,9 @@ class Registry:
         mine: Future[Model] = Future()
         while True:
             with self._lock:
-                if model := self._resident.get(file.id):
+                if model := self._resident.get(file.key):
                     return model, False
-                first = self._loading.setdefault(file.id, mine)
+                first = self._loading.setdefault(file.key, mine)
             if first is mine:
                 break
             while not wait([first], _CHECK_SECONDS).done:
@@ -178,14 +189,18 @@ class Registry:
             raise
         finally:
             with self._lock:
-                del self._loading[file.id]
+                del self._loading[file.key]
 
     def _build(self, file: ModelFile, name: str, check: Pause) -> tuple[Model, bool]:
         start = time.monotonic()
-        program, compiled = self._program(file, ENSEMBLES, check)
+        target = LOGGED_ENSEMBLES if file.variant.logs_reactions else ENSEMBLES
+        program, compiled = self._program(file, target, check)
         advice = "raise the daemon's max_resident_model_bytes"
         check_limit("bytes in the compiled model", program.size, self._pool.largest, advice)
-        kernels = {key: self._load_kernel(each, program) for key, each in self._processors.items()}
+        kernels = {
+            key: self._load_kernel(each, program, *target.tasks)
+            for key, each in self._processors.items()
+        }
         if compiled:
             self._disk_cache.prune()
         source = "compiler" if compiled else "disk"
@@ -201,22 +216,22 @@ class Registry:
         costs = Costs(
             program, [(self._processors[key], each.width) for key, each in kernels.items()]
         )
-        return Model(record, program, kernels, costs), compiled
+        return Model(record, program, kernels, costs, file.variant), compiled
 
     def _program(self, file: ModelFile, target: Target, check: Pause) -> tuple[Program, bool]:
         """Also returns whether it had to be compiled."""
         with self._decoding:
-            program, toolchains = self._disk_cache.read(file.id), self._compiler.toolchains
+            program, toolchains = self._disk_cache.read(file.key), self._compiler.toolchains
         if program and all(each.is_built(program, t) for each in toolchains for t in target.tasks):
             return program, False
         data = self._compiler.compile(file, target, check)
-        self._disk_cache.write(file.id, data)
+        self._disk_cache.write(file.key, data)
         with self._decoding:
             return Program.from_bytes(data), True
 
-    def _load_kernel(self, processor: Processor, program: Program) -> Kernel:
+    def _load_kernel(self, processor: Processor, program: Program, task: str) -> Kernel:
         try:
-            return self._scheduler.call(processor, partial(processor.backend.load, program))
+            return self._scheduler.call(processor, partial(processor.backend.load, program, task))
         except OSError as error:
             raise StorageError(f"the daemon cannot use its cache directory: {error}") from error
 
@@ -224,7 +239,7 @@ class Registry:
         """Stores a model and keeps it in memory, in place of those used least recently."""
         with self._changing:
             with self._lock:
-                others = [each for each in self._resident.values() if each.record.id != record.id]
+                others = [each for each in self._resident.values() if each.key != model.key]
             size = model.program.size + sum(each.program.size for each in others)
             evicted = []
             while others and (len(others) >= self._max_resident or size > self._pool.limit):
@@ -233,10 +248,11 @@ class Registry:
             for each in evicted:
                 with suppress(StorageError):
                     self._catalog.mark_used(each.record.id)
-            self._catalog.save(record, content, in_use={each.record.id for each in others})
+            if model.variant == PLAIN:
+                self._catalog.save(record, content, in_use={each.record.id for each in others})
             model.record = record
             with self._lock:
                 for each in evicted:
-                    del self._resident[each.record.id]
-                self._resident[record.id] = model
+                    del self._resident[each.key]
+                self._resident[model.key] = model
             self._claim.correct(size)

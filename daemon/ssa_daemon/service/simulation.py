@@ -24,7 +24,12 @@ from ssa_daemon.scheduling.turns import Pacer
 from ssa_daemon.service import model_replies
 from ssa_daemon.service.ensembles import replies
 from ssa_daemon.service.ensembles.partial_summaries import Merges, merge_summaries
-from ssa_daemon.service.ensembles.requests import read_priority, read_request, stream_name
+from ssa_daemon.service.ensembles.requests import (
+    read_priority,
+    read_request,
+    read_variant,
+    stream_name,
+)
 from ssa_daemon.service.enums import BACKENDS, PRIORITIES
 from ssa_daemon.service.transport.arrivals import LARGE_BYTES
 from ssa_daemon.service.transport.attachments import Attachments, Send
@@ -32,6 +37,7 @@ from ssa_daemon.service.transport.calls import Call
 from ssa_daemon.service.transport.encoding import Draft
 from ssa_kernels import DEFAULT_MAX_EVENTS, NUMERICS_VERSION
 from ssa_kernels.errors import RequestError
+from ssa_kernels.runtime.variants import PLAIN
 from ssa_proto import MAX_MESSAGE_BYTES
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.simulation_pb2_grpc import SimulationServiceServicer
@@ -201,6 +207,8 @@ class SimulationService(SimulationServiceServicer):
         pool = core.scheduler.queues[priority].pool
         model = core.models.get(spec.model_id, pool)
         call.facts["model_id"] = model.record.id
+        if (variant := read_variant(spec, model.program)) != PLAIN:
+            model = core.models.get(spec.model_id, pool, variant)
         claim = call.hold(pool.claim())
         pacer.is_control = priority is Priority.CONTROL
         with pacer:
@@ -246,6 +254,10 @@ class SimulationService(SimulationServiceServicer):
             raw = job.raw.popleft()
             self._core.scheduler.wake(job)
             yield from replies.block_messages(raw, job.request.raw_bytes_each)
+        for _ in range(len(job.reaction_log.pieces)):
+            piece = job.reaction_log.take()
+            self._core.scheduler.wake(job)
+            yield pb.StreamEnsembleResponse(reactions=replies.reactions_message(piece))
 
     def _power_info(self) -> pb.PowerInfo:
         power = self._core.power

@@ -13,8 +13,9 @@ from ssa_kernels.model.infix import parse
 from ssa_kernels.model.network import Kind
 from ssa_kernels.runtime.bytecode import INTERPRETER, Assembler
 from ssa_kernels.runtime.names import unknown_name
-from ssa_kernels.runtime.program import Program
+from ssa_kernels.runtime.program import Program, VariableInfo
 from ssa_kernels.runtime.trajectory.state import State
+from ssa_kernels.runtime.variants import STOPPED
 
 MAX_FORMULA_CHARACTERS = 100_000
 """In all of a request's formulas together."""
@@ -70,11 +71,15 @@ class Outputs:
         self.real = [
             index
             for index, (op, _, variable) in enumerate(map(graph.__getitem__, roots))
-            if op is not Op.VARIABLE or program.variables[int(variable)].kind is not Kind.SPECIES
+            if op is not Op.VARIABLE or not _is_count(program.variables[int(variable)])
         ]
         """The outputs that need not be counts."""
         places = {output: place for place, output in enumerate(self.real)}
         self.real_places = array("i", [places.get(i, -1) for i in range(len(names))]).tobytes()
+
+
+def _is_count(variable: VariableInfo) -> bool:
+    return variable.kind is Kind.SPECIES or variable.name == STOPPED
 
 
 def internal_state(program: Program) -> list[str]:
@@ -89,7 +94,11 @@ def shown_state(program: Program) -> tuple[str, ...]:
 
 def default_outputs(program: Program) -> tuple[str, ...]:
     """The species, or else what rules and events change."""
-    return program.default_outputs or shown_state(program) + program.observables
+    species = program.default_outputs
+    if program.variables and program.variables[-1].is_internal:  # counters are species too
+        internal = set(internal_state(program))
+        species = tuple(name for name in species if name not in internal)
+    return species or shown_state(program) + program.observables
 
 
 _cache: WeakKeyDictionary[Program, dict[tuple[str, ...], Outputs]] = WeakKeyDictionary()

@@ -7,14 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
+from ssa_kernels.errors import LimitError
 from ssa_kernels.runtime.devices.cpu import Cpu
 from ssa_kernels.runtime.devices.device import Device, Module, Placed
 from ssa_kernels.runtime.devices.toolchain import ENSEMBLE_TASK, REDUCTIONS
 from ssa_kernels.runtime.devices.workspace import Resident, Workspace
 from ssa_kernels.runtime.packing import Floats
 from ssa_kernels.runtime.program import Program
-from ssa_kernels.runtime.slicing import PIECE_BYTES, blocks
-from ssa_kernels.runtime.trajectory.failures import explain
+from ssa_kernels.runtime.slicing import PIECE_BYTES, blocks, spans
+from ssa_kernels.runtime.trajectory.failures import Status, explain
+from ssa_kernels.runtime.variants import STOP_TIME, STOPPED
 from ssa_kernels.tasks.ensemble.reduction import Reduction
 from ssa_kernels.tasks.ensemble.request import Ensemble
 from ssa_kernels.tasks.ensemble.summary import Part, Summary
@@ -39,8 +43,8 @@ class Backend:
         width = module.width(is_memory_bound=program.is_memory_bound)
         return Resident(program, self.device, module, tables, width)
 
-    def load(self, program: Program) -> Kernel:
-        return Kernel(self.resident(program, ENSEMBLE_TASK), self.reductions)
+    def load(self, program: Program, task: str = ENSEMBLE_TASK) -> Kernel:
+        return Kernel(self.resident(program, task), self.reductions)
 
 
 class CpuBackend(Backend):
@@ -71,8 +75,7 @@ class Kernel:
 
     def capacity(self, ensemble: Ensemble) -> int:
         """The most trajectories that one chunk should hold."""
-        rows = ensemble.sample_rows + len(ensemble.program.state_names)
-        return self.resident.capacity(rows)
+        return 1 if ensemble.spec.reaction_log else self.resident.capacity(ensemble.result_rows)
 
     def host_bytes(self, ensemble: Ensemble, size: int, *, is_raw: bool) -> int:
         """The most of the host's memory that a chunk of that size takes, until it is closed."""
@@ -83,8 +86,8 @@ class Kernel:
         if ensemble.spec.count_values:
             total += 8 * TALLY_BYTES * min(values, BATCH)
         if self.resident.device.is_integrated or is_raw:  # raw results may be pinned
-            rows = ensemble.sample_rows + len(ensemble.program.state_names)
-            total += self.resident.workspace_bytes(size, ensemble.compiled_outputs.slot_count, rows)
+            slots = ensemble.compiled_outputs.slot_count
+            total += self.resident.workspace_bytes(size, slots, ensemble.result_rows)
         return total
 
     def start(
@@ -129,6 +132,11 @@ class Chunk:
         which = f"trajectory {spec.first_index + self._trajectories[offset]} (seed {spec.seed})"
         if spec.scenarios > 1:
             which += f" of scenario {self._scenarios[scenario]}"
+        if spec.reaction_log and failure.tally.status == Status.TOO_MANY_EVENTS:
+            raise LimitError(
+                f"the reaction log holds {spec.max_events:,} events of a trajectory, and {which} "
+                f"passes that at time {failure.tally.time:g}. End sooner, or raise max_events"
+            )
         raise explain(failure, ensemble.program, ensemble.outputs, which, spec.max_events)
 
     def summarize(self) -> Summary:
@@ -155,11 +163,27 @@ class Chunk:
     def samples(self) -> Floats:
         """[scenario, trajectory, time, output]"""
         rows = self._rows(0, self._ensemble.sample_rows)
-        return rows.reshape(*rows.shape[:2], -1, len(self._ensemble.outputs))
+        samples = rows.reshape(*rows.shape[:2], -1, len(self._ensemble.outputs))
+        return samples[..., : len(self._ensemble.reported)]
 
     def final_states(self) -> Floats:
         """[scenario, trajectory, state variable]"""
         return self._rows(self._ensemble.sample_rows, len(self._ensemble.program.state_names))
+
+    def stop_times(self) -> Floats:
+        """[scenario, trajectory], with NaN where the condition never held."""
+        first, names = self._ensemble.sample_rows, self._ensemble.program.state_names
+        stopped, times = (self._rows(first + names.index(n), 1) for n in (STOPPED, STOP_TIME))
+        return np.where(stopped, times, np.nan)[..., 0]
+
+    def logged_reactions(self, most: int) -> Iterator[Floats]:
+        """Those of its one trajectory, in pieces of [reaction, time or channel]."""
+        workspace, device = self._done(), self._kernel.resident.device
+        assert workspace.stride == 1
+        for span in spans(self.events, most):
+            row = self._ensemble.first_log_row + 2 * span.start
+            count = min(most, self.events - span.start)
+            yield device.read(workspace.result_buffer, 8 * row, 2 * count).reshape(-1, 2).copy()
 
     def close(self) -> None:
         self._workspace = None
@@ -172,7 +196,7 @@ class Chunk:
             _uploaded_task(device, ensemble),
             items=len(self._scenarios) * len(self._trajectories),
             slot_count=ensemble.compiled_outputs.slot_count,
-            result_rows=ensemble.sample_rows + len(ensemble.program.state_names),
+            result_rows=ensemble.result_rows,
             allocate_results=device.allocate_results if self._is_raw else device.allocate,
             items_per_scenario=len(self._trajectories),
             first_scenario=self._scenarios.start,

@@ -115,5 +115,6 @@ def _prepare(ssa: Client, experiment: Experiment, arguments: Namespace) -> tuple
         return np.tile(values, (cells, 1))
 
     settling = round(periods * _SETTLING_SHARE) * spec.period
-    model = ssa.load(read_spec_files(arguments.spec)[1], **keywords_from(spec, ssa.load))
+    options = {name: value for name, value in keywords_from(spec, ssa.load).items() if value}
+    model = ssa.load(read_spec_files(arguments.spec)[1], **options)
     return Rehearsal(experiment, model, cells, target, settling), math.floor(periods) + 1

@@ -8,6 +8,7 @@ import numpy as np
 
 from ssa_daemon.ensembles.chunks import Tiler
 from ssa_daemon.ensembles.job import EnsembleJob, RawOutput
+from ssa_daemon.ensembles.reaction_log import Piece
 from ssa_daemon.ensembles.request import EnsembleRequest
 from ssa_daemon.power import Power
 from ssa_daemon.service.ensembles.partial_summaries import PartialSummary
@@ -24,7 +25,8 @@ from ssa_proto.arrays import write_array
 Result = Draft[pb.EnsembleResult]
 
 _BLOCK_BYTES = 1 << 20
-_RAW_FIELDS = ("samples", "final_states")
+_RAW_FIELDS = ("samples", "final_states", "stop_times")
+_LAST_SPEC_FIELD = max(pb.EnsembleSpec.DESCRIPTOR.fields_by_number)
 
 
 def write_result(
@@ -64,6 +66,9 @@ def write_outline(
     result.numerics_version = NUMERICS_VERSION
     result.stream = stream_name(spec)
     result.request_id = call.id
+    result.last_spec_field = _LAST_SPEC_FIELD
+    if spec.reaction_log:
+        result.channel_names.extend(each.name for each in request.ensemble.program.channels)
     if request.include_final_states:
         result.internal_state_names.extend(internal_state(request.ensemble.program))
 
@@ -83,6 +88,19 @@ def write_raw_output(draft: Result, job: EnsembleJob) -> None:
         wholes = _joined_raw_output(draft, job)
         while wholes:
             draft.write_array(*wholes.pop(0))
+    pieces = sorted(job.reaction_log.pieces, key=lambda piece: piece[:2])
+    job.reaction_log.pieces.clear()
+    for piece in pieces:
+        draft.pause()
+        if piece.trajectory < draft.message.trajectories:
+            draft.write_bytes("reaction_log", [reactions_message(piece).SerializeToString()])
+
+
+def reactions_message(piece: Piece) -> pb.LoggedReactions:
+    message = pb.LoggedReactions(scenario=piece.scenario, trajectory=piece.trajectory)
+    write_array(message, "times", piece.reactions[:, 0])
+    write_array(message, "channels", piece.reactions[:, 1])
+    return message
 
 
 def _joined_raw_output(draft: Result, job: EnsembleJob) -> list[tuple[str, Floats]]:
@@ -127,18 +145,22 @@ def block_messages(raw: RawOutput, bytes_each: int) -> Iterator[pb.StreamEnsembl
 
 def _write_layout(message: pb.EnsembleResult | pb.EnsembleLayout, request: EnsembleRequest) -> None:
     message.scenarios = request.ensemble.spec.scenarios
-    message.outputs.extend(request.ensemble.outputs)
+    message.outputs.extend(request.ensemble.reported)
     if request.include_final_states:
         message.state_names.extend(request.ensemble.program.state_names)
 
 
 def _write_statistics(draft: Result, spec: pb.EnsembleSpec, summary: Summary) -> None:
     mean, sd = summary.mean_and_sd(draft.pause)
-    draft.write_array("mean", mean)
+    reported = slice(len(summary.ensemble.reported))
+    draft.write_array("mean", mean[:, :, reported])
+    if spec.stop:
+        draft.write_array("share_stopped", mean[:, :, -1])
     if draft.message.trajectories > 1:
-        draft.write_array("sd", sd)
+        draft.write_array("sd", sd[:, :, reported])
     if summary.ensemble.spec.count_values:
-        draft.write_array("quantiles", summary.quantiles(spec.quantile_levels[:], draft.pause))
+        quantiles = summary.quantiles(spec.quantile_levels[:], draft.pause)
+        draft.write_array("quantiles", quantiles[:, :, reported])
     if summary.bin_counts:
         _write_bins(draft, spec, summary)
 

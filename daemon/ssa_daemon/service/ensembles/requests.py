@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import dropwhile
+from itertools import chain, dropwhile
 from typing import Any
 
 import numpy as np
 
 from ssa_daemon import limits
-from ssa_daemon.ensembles.request import BOTH, EnsembleRequest
+from ssa_daemon.ensembles.request import BOTH, MAX_ARRAY_BYTES, EnsembleRequest
 from ssa_daemon.limits import check_limit
 from ssa_daemon.memory import Claim
 from ssa_daemon.scheduling.job import Priority
@@ -21,14 +21,13 @@ from ssa_kernels import Bins, Ensemble, EnsembleSpec, Program
 from ssa_kernels.errors import RequestError
 from ssa_kernels.runtime.outputs import default_outputs
 from ssa_kernels.runtime.slicing import Pause, no_pause
+from ssa_kernels.runtime.variants import Variant
 from ssa_kernels.tasks.ensemble.value_counts import MAX_DISTINCT_VALUES, TALLY_BYTES
-from ssa_proto import MAX_MESSAGE_BYTES
 from ssa_proto import simulation_pb2 as pb
 from ssa_proto.arrays import read_array
 
 _BACKEND_CHOICES = BACKENDS | {BOTH: pb.BACKEND_CPU_AND_CUDA}
 _NUMBER_BYTES = 8
-_MAX_ARRAY_BYTES = MAX_MESSAGE_BYTES - (4 << 20)  # the rest is for times and names
 _OUTPUT_BYTES = 1024
 """An output's name in the request and the reply, and its code."""
 _OPTIONS = list(dropwhile(lambda name: name != "max_events", EnsembleSpec.__annotations__))
@@ -37,6 +36,14 @@ _OPTIONS = list(dropwhile(lambda name: name != "max_events", EnsembleSpec.__anno
 def kernel_options(spec: pb.EnsembleSpec) -> dict[str, Any]:
     """The fields that the kernels' spec takes by their own names. Zero and empty mean absent."""
     return {name: value for name in _OPTIONS if (value := getattr(spec, name))}
+
+
+def read_variant(spec: pb.EnsembleSpec, program: Program) -> Variant:
+    """A counter that is given a value, as in a continuation, counts even if nothing reads it."""
+    _check_numbers(spec, count_scenarios(spec))  # before anything is compiled for it
+    check_limit("outputs", len(spec.outputs), limits.MAX_SUMMARY_CELLS)
+    names = chain(spec.outputs, (each.name for each in spec.overrides))
+    return Variant.needed(program, names, spec.stop, logs_reactions=spec.reaction_log)
 
 
 def read_priority(spec: pb.EnsembleSpec) -> Priority:
@@ -52,18 +59,19 @@ def read_request(
     *,
     is_streamed: bool,
 ) -> EnsembleRequest:
+    """The program is of the variant that `read_variant` has found."""
     scenarios = count_scenarios(spec)
-    _check_numbers(spec, scenarios)
     times = read_array(spec, "times")
     check_limit("sample times", len(times), limits.MAX_TIMES)
-    check_limit("outputs", len(spec.outputs), limits.MAX_SUMMARY_CELLS)
     named_outputs = tuple(spec.outputs[:])
     outputs = named_outputs or default_outputs(program)
     rows = scenarios * len(times)
-    cells = rows * len(outputs)
+    width = len(outputs) + bool(spec.stop)
+    cells = rows * width
     check_limit("scenarios x times x outputs", cells, limits.MAX_SUMMARY_CELLS, "ask for fewer")
     raw_bytes_each = _NUMBER_BYTES * (
-        spec.include_samples * len(times) * len(outputs)
+        spec.include_samples * len(times) * width
+        + spec.include_stop_times
         + spec.include_final_states * len(program.state_names)
     )
     raw_bytes = raw_bytes_each * scenarios * spec.trajectories
@@ -77,6 +85,9 @@ def read_request(
 
     # The model counts too, since the call keeps it in memory even if it is evicted meanwhile.
     claim.grow(program.size + 4 * times.nbytes + _OUTPUT_BYTES * len(named_outputs))
+    options = kernel_options(spec)
+    if spec.reaction_log:
+        options.setdefault("max_events", limits.DEFAULT_MAX_LOGGED_EACH)
     ensemble = Ensemble(
         program,
         EnsembleSpec(
@@ -91,7 +102,7 @@ def read_request(
             outputs=named_outputs,
             count_values=bool(spec.quantile_levels),
             bins=_read_bins(spec, outputs) if spec.histograms or spec.thresholds else (),
-            **kernel_options(spec),
+            **options,
         ),
         pause,
     )
@@ -114,6 +125,7 @@ def read_request(
         raw_bytes_each=raw_bytes_each,
         reply_bytes=reply_bytes,
         claim=claim,
+        include_stop_times=spec.include_stop_times,
     )
 
 
@@ -139,6 +151,13 @@ def _check_numbers(spec: pb.EnsembleSpec, scenarios: int) -> None:
         raise RequestError(f"the budget must be positive and finite, not {spec.budget_seconds}")
     if spec.HasField("max_events") and spec.max_events == 0:
         raise RequestError("max_events must be at least 1")
+    if spec.include_stop_times and not spec.stop:
+        raise RequestError("include_stop_times needs a stop condition")
+    if spec.reaction_log:
+        what = "trajectories for a reaction log"
+        check_limit(what, scenarios * spec.trajectories, limits.MAX_LOGGED_TRAJECTORIES)
+        what = "events in the reaction log (max_events)"
+        check_limit(what, spec.max_events, limits.MAX_LOGGED_REACTIONS)
     for level in spec.quantile_levels:
         if not 0 <= level <= 1:
             raise RequestError(f"a quantile level must be from 0 to 1, not {level}")
@@ -149,9 +168,9 @@ def _check_reply_size(spec: pb.EnsembleSpec, rows: int, cells: int, raw_bytes: i
     numbers = cells * (2 + len(spec.quantile_levels)) + (rows + 1) * bins
     size = _NUMBER_BYTES * numbers
     advice = "ask for fewer scenarios, times, outputs, quantiles or bins"
-    check_limit("bytes of summaries in one reply", size, _MAX_ARRAY_BYTES, advice)
+    check_limit("bytes of summaries in one reply", size, MAX_ARRAY_BYTES, advice)
     advice = "use StreamEnsemble, which sends raw output in blocks"
-    check_limit("bytes in one reply", size + raw_bytes, _MAX_ARRAY_BYTES, advice)
+    check_limit("bytes in one reply", size + raw_bytes, MAX_ARRAY_BYTES, advice)
     return size + raw_bytes
 
 

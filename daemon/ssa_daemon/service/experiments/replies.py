@@ -31,6 +31,8 @@ def spec_message(compiled: CompiledSpec) -> pb.ExperimentSpec:
         estimate_names=setup.estimate_names,
         quantile_levels=spec.quantiles,
         molecules_per_unit=spec.molecules_per_unit,
+        dialect=spec.dialect,
+        max_pending=spec.max_pending,
     )
     for name, prior in spec.priors.items():
         kind = prior.distribution.name.lower()

@@ -70,11 +70,15 @@ INLINE void initialize_events(Trajectory t) {
   refresh_constants(t, ALL_CHANGED);
   ROLLED for (i64 i = 0; i < model_of(t).events.size; ++i) {
     const Event& event = at(model_of(t).events, i);
-    const bool is_stop = HAS_STOP && i + 1 == model_of(t).events.size;  // which may hold from the start
-    slot(t, event.trigger_slot) = resumes(t) && !is_stop ? trigger_value(t, event) : event.initial_value;
+    slot(t, event.trigger_slot) = resumes(t) ? trigger_value(t, event) : event.initial_value;
     slot(t, event.pending_slot) = 0.0;
   }
-  if (!has_stopped(t)) fire_due_events(t);
+  if (has_stopped(t)) return;
+  fire_due_events(t);
+  if (!HAS_STOP) return;
+  // The stop, which is the last event, is judged anew once those inputs have come.
+  slot(t, model_of(t).stopped_slot) = 0.0;
+  slot(t, at(model_of(t).events, model_of(t).events.size - 1).trigger_slot) = 0.0;
 }
 
 OUTLINE void start(Trajectory t, i32 item) {

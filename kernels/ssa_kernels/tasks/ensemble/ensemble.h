@@ -1,10 +1,16 @@
 // The task of an ensemble: start from a request's values, follow its schedules, and write each
 // sample, and at last the final state, as rows of `results` with a column for each trajectory.
+// With LOGS_REACTIONS, the time and the channel of each reaction follow in two more rows.
 #pragma once
 #include "runtime/trajectory/state.h"
 
+#ifndef LOGS_REACTIONS
+#define LOGS_REACTIONS false
+#endif
+
 struct Task : State, Outputs {
   double start_time;
+  i64 are_independent, first_scenario;  // then a scenario's number goes into its random numbers
   Array<double> times;
   Array<double> values;
   Array<i32> first_input;  // for each scenario, or for all
@@ -15,7 +21,9 @@ constexpr double LARGEST_OUTPUT = 0x1p128;  // the range of the exact sums in re
 
 INLINE void begin_task(Trajectory t) {
   const Task& task = task_of(t);
-  head_of(t).random = seeded(launch_of(t).seed, launch_of(t).first_index + offset_of(t));
+  const u64 index = launch_of(t).first_index + offset_of(t);
+  const u32 word = task.are_independent ? (u32)(task.first_scenario + scenario_of(t)) : 0;
+  head_of(t).random = philox({(u32)index, (u32)(index >> 32), word, 0}, launch_of(t).seed);
   head_of(t).origin = task.start_time;
   head_of(t).next_sample = at(task.times, 0);
   head_of(t).input = at(task.first_input, task.first_input.size > 1 ? scenario_of(t) : 0);
@@ -55,5 +63,12 @@ INLINE double share_done(Trajectory t) {
   return (last_reaction_time(t) - task_of(t).start_time) / (end_time(t) - task_of(t).start_time);
 }
 
-INLINE bool sees_reactions() { return false; }
-INLINE void see_reaction(Trajectory, i32) {}
+INLINE bool sees_reactions() { return LOGS_REACTIONS; }
+
+// There are rows for max_events of them, and one more has failed the trajectory before this.
+INLINE void see_reaction(Trajectory t, i32 channel) {
+  const Task& task = task_of(t);
+  const i64 row = task.times.size * task.outputs.size + task.saved_slots.size + 2 * (head_of(t).events - 1);
+  result(t, row) = last_reaction_time(t);
+  result(t, row + 1) = channel;
+}

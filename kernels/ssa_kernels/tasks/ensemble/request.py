@@ -15,18 +15,21 @@ from numpy.typing import NDArray
 from ssa_kernels.errors import LimitError, RequestError
 from ssa_kernels.model.network import Kind
 from ssa_kernels.runtime.devices.device import Placed
+from ssa_kernels.runtime.devices.toolchain import ENSEMBLE_TASK
 from ssa_kernels.runtime.names import input_variable, settable_variable
-from ssa_kernels.runtime.outputs import compile_outputs
+from ssa_kernels.runtime.outputs import compile_outputs, default_outputs
 from ssa_kernels.runtime.packing import Fields, Floats, Header
 from ssa_kernels.runtime.program import Program
 from ssa_kernels.runtime.slicing import PIECE_BYTES, Pause, byte_pieces, no_pause, spans
 from ssa_kernels.runtime.trajectory.state import INPUT, SOURCE, sources
+from ssa_kernels.runtime.variants import STOPPED
 from ssa_kernels.tasks.ensemble.moments import REAL_LIMBS, WHOLE_LIMBS
 
 DEFAULT_MAX_EVENTS = 10**9
 MAX_TRAJECTORIES = 2**40
 MAX_TIME = 1e18
 MAX_COUNT = 2**53
+LOGGING_TASK = f"#define LOGS_REACTIONS true\n{ENSEMBLE_TASK}"
 
 _FEW_VALUES = 256
 """Python checks these sooner than NumPy does, whose code is seldom in the CPU's cache."""
@@ -67,6 +70,13 @@ class EnsembleSpec:
     # The daemon fills each field from here on from the wire's field of the same name.
     max_events: int = DEFAULT_MAX_EVENTS
     """For each trajectory."""
+    stop: str = ""
+    """The condition of the program's variant."""
+    reaction_log: bool = False
+    """It needs a kernel of `LOGGING_TASK`, and chunks of one trajectory."""
+    independent_scenarios: bool = False
+    first_scenario: int = 0
+    """The number of its first, if they are independent."""
 
 
 class Ensemble:
@@ -75,8 +85,13 @@ class Ensemble:
         self.spec = spec
         _check_sizes(spec)
         _check_times(spec)
-        self.compiled_outputs = compile_outputs(program, tuple(spec.outputs))
+        names = tuple(spec.outputs)
+        if spec.stop:
+            names = (*(names or default_outputs(program)), STOPPED)
+        self.compiled_outputs = compile_outputs(program, names)
         self.outputs = self.compiled_outputs.names
+        self.reported = self.outputs[:-1] if spec.stop else self.outputs
+        """Without the one whose mean is the share that has stopped."""
         words = WHOLE_LIMBS * len(self.outputs) + REAL_LIMBS * len(self.compiled_outputs.real)
         for output, edges in spec.bins:
             words += len(edges) + 1
@@ -84,8 +99,12 @@ class Ensemble:
         self.summary_row_bytes = 8 * words
         """Of a summary's sums for one scenario and time."""
         self.sample_rows = len(spec.times) * len(self.outputs)
+        self.first_log_row = self.sample_rows + len(program.state_names)
+        self.result_rows = self.first_log_row + 2 * spec.max_events * spec.reaction_log
         self.task = _TASK.pack(
             start_time=spec.start_time,
+            are_independent=spec.independent_scenarios,
+            first_scenario=spec.first_scenario,
             times=spec.times,
             **self.compiled_outputs.tables,
             **(_given_values(program, spec, pause) if spec.values else {}),
@@ -108,6 +127,10 @@ def _check_sizes(spec: EnsembleSpec) -> None:
         raise LimitError(f"an ensemble has at most {MAX_TRAJECTORIES:,} trajectories")
     if not (0 <= spec.seed < 2**64 and 0 <= spec.first_index < 2**64 - spec.trajectories):
         raise RequestError("the seed and the trajectories' indices must lie from 0 to 2^64 - 1")
+    if spec.first_scenario and not spec.independent_scenarios:
+        raise RequestError("first_scenario needs independent_scenarios")
+    if spec.first_scenario + spec.scenarios > 2**32:
+        raise RequestError("the scenarios' numbers must lie from 0 to 2^32 - 1")
 
 
 def _check_increasing(values: Floats, what: str) -> None:
