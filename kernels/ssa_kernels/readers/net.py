@@ -15,6 +15,7 @@ from ssa_kernels.model.network import Kind, Network, Observable
 from ssa_kernels.readers.builder import NetworkBuilder
 from ssa_kernels.readers.limits import MAX_REACTIONS, MAX_VARIABLES, check_limit
 from ssa_kernels.readers.messages import definition_order, located
+from ssa_kernels.readers.net_tables import METHOD, parse_with_tables
 
 _NAME = r"[A-Za-z_]\w*"
 _INDEX = r"\d{1,9}"
@@ -126,7 +127,7 @@ class _NetReader:
                     raise
 
     def _parse(self, text: str) -> int:
-        return infix.parse(text, self._graph, self._symbols.__getitem__)
+        return parse_with_tables(text, self._graph, self._symbols.__getitem__)
 
     def _define(self, name: str, expression: int) -> None:
         if name in self._symbols:
@@ -177,7 +178,8 @@ class _NetReader:
 
     def _functions(self) -> None:
         lines = self._blocks["functions"]
-        order = definition_order({name: infix.NAME.findall(text) for _, (name, text) in lines})
+        uses = {name: infix.NAME.findall(METHOD.sub("", text)) for _, (name, text) in lines}
+        order = definition_order(uses)
         rank = {name: position for position, name in enumerate(order)}
         lines.sort(key=lambda line: rank[line[1][0]])
         self._each("functions", self._function)
