@@ -12,9 +12,9 @@ from ssa_kernels.readers import read_model
 class Read:
     """A model, read. Keyword arguments named `values` override initial values, as --set does."""
 
-    def __init__(self, text, molecules_per_unit=None):
+    def __init__(self, text, molecules_per_unit=None, dialect=""):
         content = text if isinstance(text, bytes) else text.encode()
-        self.network = read_model(content, molecules_per_unit)
+        self.network = read_model(content, molecules_per_unit, dialect)
         self.names = [variable.name for variable in self.network.variables]
         self.variables = dict(zip(self.names, self.network.variables, strict=True))
         self.warnings = "\n".join(self.network.warnings)

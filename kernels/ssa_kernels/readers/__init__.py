@@ -51,4 +51,9 @@ def read_model(
         from ssa_kernels.readers.antimony import antimony_to_sbml
 
         text = antimony_to_sbml(text)
-    return read_sbml(text, builder)
+    try:
+        return read_sbml(text, builder)
+    except ModelError as error:
+        if doubts := builder.dialect.doubts.lines():  # the other reading may be the remedy
+            raise type(error)(f"{error}. {' '.join(doubts)}") from None
+        raise

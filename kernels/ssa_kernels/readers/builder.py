@@ -19,10 +19,10 @@ from ssa_kernels.model.network import (
     run_time_formulas,
 )
 from ssa_kernels.model.values import StartValues, as_whole
-from ssa_kernels.readers.dialects import Dialect
+from ssa_kernels.readers.dialects import Dialect, Tool
 from ssa_kernels.readers.limits import MAX_OPERATIONS, MAX_VARIABLES, check_limit
 from ssa_kernels.readers.messages import SCALE_OPTION, Warnings
-from ssa_kernels.readers.net_rates import Difference, as_difference
+from ssa_kernels.readers.net_rates import NetRate
 from ssa_kernels.readers.vanishing import vanishes
 
 MAX_COUNT = 2**53
@@ -47,14 +47,16 @@ class NetworkBuilder:
         self.start = StartValues(self.graph, self.variables)
         self._channels: list[Channel] = []
         self._rounds = molecules_per_unit is not None
-        self._scale = molecules_per_unit or 1
+        self.scale = molecules_per_unit or 1
         self._unrounded: dict[int, int] = {}
         self._unset = self.graph.number(math.nan)
         self._locked: set[int] = set()
 
     def declare(self, name: str, kind: Kind) -> int:
         check_limit(len(self.variables) + 1, MAX_VARIABLES, "species and parameters")
-        self.variables.append(Variable(name, kind, self._unset))
+        self.variables.append(
+            Variable(name, kind, self._unset, is_internal=name in self.dialect.internal)
+        )
         return len(self.variables) - 1
 
     def set_initial(self, variable: int, value: int) -> None:
@@ -79,14 +81,14 @@ class NetworkBuilder:
         return molecules
 
     def in_molecules(self, amount: int) -> int:
-        if self._scale == 1:
+        if self.scale == 1:
             return amount
-        return self.graph.apply(Op.MUL, self.graph.number(self._scale), amount)
+        return self.graph.apply(Op.MUL, self.graph.number(self.scale), amount)
 
     def in_units(self, molecules: int) -> int:
-        if self._scale == 1:
+        if self.scale == 1:
             return molecules
-        return self.graph.apply(Op.DIV, molecules, self.graph.number(self._scale))
+        return self.graph.apply(Op.DIV, molecules, self.graph.number(self.scale))
 
     def lock(self, expression: int, reason: str) -> None:
         """Keep requests from changing the value of an expression."""
@@ -107,8 +109,17 @@ class NetworkBuilder:
         self, name: str, law: int, reactants: Side, products: Side, reversible: bool
     ) -> None:
         """Add one channel, or two for a reversible reaction whose law is a net rate."""
-        difference = self._net_rate(law, reactants, products)
-        if difference and reversible:
+        difference = NetRate(self.graph, self.variables, self.start, reactants, products).split(law)
+        if (
+            difference
+            and reversible
+            and not self.dialect.follows(
+                Tool.GILLESPY2,
+                "Read as an exchange in both directions: {}. GillesPy2 marks every reaction "
+                "reversible, and simulates it one way, with the whole law as its propensity.",
+                name,
+            )
+        ):
             self.warnings.add(
                 "Split into a forward and a backward channel, being reversible with a law that "
                 "is a difference: {}.",
@@ -117,7 +128,7 @@ class NetworkBuilder:
             self.add_channel(f"{name}.forward", difference.forward, reactants, products)
             self.add_channel(f"{name}.backward", difference.backward, products, reactants)
             return
-        if difference:
+        if difference and not reversible:
             self.warnings.add(
                 "Marked irreversible, with a law that is a difference: {}. A run fails if such "
                 "a law turns negative; if it is a net rate, mark the reaction reversible.",
@@ -129,6 +140,8 @@ class NetworkBuilder:
         self, name: str, law: int, reactants: Side, products: Side, mass_action: bool = False
     ) -> None:
         """`mass_action` promises that the law is zero without its reactants."""
+        if not mass_action:
+            law = self._with_distinct_reactants(name, law, reactants)
         changes = dict(products)
         for species, count in reactants.items():
             changes[species] = changes.get(species, 0) - count
@@ -165,6 +178,7 @@ class NetworkBuilder:
                         "for: {}. More molecules per unit would change it less.",
                         f"{variable.name} ({exact:.4g} to {value:.0f})",
                     )
+        self._warn_of_negative_laws()
         return Network(
             name,
             self.graph,
@@ -172,7 +186,7 @@ class NetworkBuilder:
             tuple(self._channels),
             tuple(self.observables),
             tuple(self.events),
-            self.warnings.lines(),
+            self.dialect.doubts.lines() + self.warnings.lines(),
         )
 
     def _update(self, variable: int, initial: int) -> None:
@@ -184,20 +198,47 @@ class NetworkBuilder:
     def _vanishes_as_given(self, law: int, species: int, below: int) -> bool:
         return vanishes(self.graph, self.variables, law, species, below, self.start)
 
-    def _net_rate(self, law: int, reactants: Side, products: Side) -> Difference | None:
-        # A catalyst in the second term, as in `R -> R + M; k*(1 - R/K)`, is not the way back.
-        made = {species for species, count in products.items() if count > reactants.get(species, 0)}
-        if not any(map(self._reacts, made)):
-            made = set(products) if any(map(self._reacts, products)) else set()
-        difference = as_difference(self.graph, law, made)
-        # In `A -> B; k*A*(total - B)` the second term needs A, so it is not the way back.
-        if difference and any(
-            self._vanishes_as_given(difference.backward, species, 1)
-            for species in reactants
-            if species not in products and self._reacts(species)
+    def _with_distinct_reactants(self, name: str, law: int, reactants: Side) -> int:
+        """Turns A^2 into A(A - 1), for the tools that do so to a law that lacks it."""
+        graph = self.graph
+        repeated = [
+            (species, count)
+            for species, count in reactants.items()
+            if count > 1 and self._reacts(species)
+            if not self._vanishes_as_given(law, species, count)
+        ]
+        tool = Tool.BIOSCRAPE if name in self.dialect.mass_action else Tool.COPASI
+        if self.dialect.wanted is Tool.COPASI:
+            tool = Tool.COPASI
+        if not repeated or not self.dialect.follows(
+            tool,
+            "The law is the propensity as written, although a reactant is repeated in: {}. "
+            f"{tool.value} simulates k*A^2 as k*A*(A - 1).",
+            name,
         ):
-            return None
-        return difference
+            return law
+        for species, count in repeated:
+            check_limit(len(graph) + 5 * count, MAX_OPERATIONS, "operations in its formulas")
+            present = graph.variable(species)
+            for taken in range(1, count):
+                left = graph.apply(Op.SUB, present, graph.number(taken))
+                law = graph.apply(Op.MUL, law, graph.apply(Op.MAX, left, graph.number(0)))
+                law = graph.apply(Op.DIV, law, graph.apply(Op.MAX, present, graph.number(1)))
+        return law
+
+    def _warn_of_negative_laws(self) -> None:
+        def count(species: int) -> float:
+            return self.start[self.variables[species].initial]
+
+        for channel in self._channels:
+            rate = self.start[channel.law]
+            if rate < 0 and all(count(species) >= least for species, least in channel.requires):
+                self.warnings.add(
+                    "The rate law is negative at the start, so a run from there fails: {}. If it "
+                    "is a net rate, make the reaction reversible with the law forward - backward, "
+                    "or write two reactions; if it should stop at 0, write max(0, law).",
+                    f"{channel.name} ({rate:.3g})",
+                )
 
     def _settle_unset(self) -> None:
         unset = [i for i, variable in enumerate(self.variables) if variable.initial == self._unset]

@@ -22,6 +22,8 @@ class Dialect:
     """The tools whose marks the file bears."""
     mass_action: set[str] = field(default_factory=set)
     """The reactions that bioscrape's annotations call so."""
+    internal: set[str] = field(default_factory=set)
+    """The species that stand in for what SBML cannot say."""
     doubts: Warnings = field(default_factory=Warnings)
 
     @classmethod

@@ -37,11 +37,11 @@ class Warnings:
     """One line for each kind of warning, however many elements it applies to."""
 
     def __init__(self) -> None:
-        self._subjects: dict[str, list[str]] = {}
+        self._subjects: dict[str, dict[str, None]] = {}
 
     def add(self, message: str, subject: str) -> None:
         """The message has `{}` where its subjects are listed."""
-        self._subjects.setdefault(message, []).append(subject)
+        self._subjects.setdefault(message, {})[subject] = None
 
     def lines(self) -> tuple[str, ...]:
-        return tuple(text.format(listing(names)) for text, names in self._subjects.items())
+        return tuple(text.format(listing(list(names))) for text, names in self._subjects.items())

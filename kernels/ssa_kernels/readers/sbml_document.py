@@ -9,8 +9,9 @@ import libsbml
 
 from ssa_kernels.errors import ModelError
 from ssa_kernels.readers.builder import NetworkBuilder
+from ssa_kernels.readers.exports import standardize
 from ssa_kernels.readers.limits import MAX_NESTING, MAX_SUBMODEL_ELEMENTS, check_limit
-from ssa_kernels.readers.messages import Warnings, definition_order
+from ssa_kernels.readers.messages import definition_order
 from ssa_kernels.readers.xml_screen import screen
 
 # Faults after which libSBML has dropped or changed something that the author meant.
@@ -25,9 +26,8 @@ _HARMLESS = re.compile(
 )
 
 
-def load_document(text: str, builder: NetworkBuilder | Warnings) -> Any:
+def load_document(text: str, builder: NetworkBuilder) -> Any:
     """Keep the document while its model is in use: libSBML frees them together."""
-    warnings = builder if isinstance(builder, Warnings) else builder.warnings
     document = libsbml.readSBMLFromString(screen(text))
     for fault in _faults(document):
         message = _describe(fault)
@@ -35,7 +35,7 @@ def load_document(text: str, builder: NetworkBuilder | Warnings) -> Any:
             continue
         if fault.isFatal() or fault.getCategory() in _LOSSY_CATEGORIES or _LOSSY.search(message):
             raise ModelError(f"the SBML is not valid at line {fault.getLine()}: {message}")
-        warnings.add(
+        builder.warnings.add(
             "The SBML breaks its specification, and was read all the same: {}.",
             f"line {fault.getLine()} ({fault.getShortMessage()})",
         )
@@ -43,6 +43,7 @@ def load_document(text: str, builder: NetworkBuilder | Warnings) -> Any:
         raise ModelError("the SBML document has no model")
     if _submodels(document.getModel()):
         _flatten(document)
+    standardize(document.getModel(), text, builder)
     return document
 
 
