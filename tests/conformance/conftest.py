@@ -4,6 +4,8 @@ import pytest
 
 import ssa_client
 
+collect_ignore = ["biomodels"]  # a long test, which runs only when it is named
+
 
 @pytest.fixture
 def load(ssa):
