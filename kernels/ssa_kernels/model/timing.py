@@ -44,7 +44,6 @@ class StepwiseTime:
     def rewrite(self, expression: int) -> int:
         if not self._dependence.on_time(expression):
             return expression
-        self.reads_time = True
         pending = [expression]
         while pending:
             op, args, _ = self._graph[pending[-1]]
@@ -130,5 +129,6 @@ class StepwiseTime:
         return apply(op, sign, self._graph.number(0))
 
     def _switching(self, op: Op, *args: int) -> int:
+        self.reads_time = True
         self.times_move |= any(map(self._dependence.on_reactions, args))
         return self._graph.apply(op, *args)

@@ -183,6 +183,7 @@ INLINE u32 load_lanes(Vector& vector, u32 lanes, const Context& context, i32& wo
       vector.safe_steps = lesser(vector.safe_steps, safe_steps);
     } else {
       take_careful_steps(t, 1, work);  // the very next may fit float32 again
+      if (HAS_WINDOWS) work -= switch_work(context);
     }
   }
   return lanes;
@@ -194,7 +195,7 @@ struct Runner {
 
   void work_a_while(const Context& context) {
     u32 lanes = (1u << LANES) - 1;
-    const i32 unblock_work = 4 + context.launch.slot_count / 64;  // a switch may renew every slot
+    const i32 unblock_work = switch_work(context);
     for (i32 work = WORK_BETWEEN_LOOKS; work > 0 && lanes;) {
       if (lanes != vector.loaded) lanes = load_lanes(vector, lanes, context, work);
       if (!vector.loaded) continue;
@@ -203,7 +204,7 @@ struct Runner {
       if (CAN_RUN_PAST && is_dense) {
         Trail trail;
         run_past_samples(vector, taken, blockage, trail);
-        work -= unblock_work * take_samples(vector, context, trail);
+        work -= (4 + context.launch.slot_count / 64) * take_samples(vector, context, trail);
         blockage.blocked &= vector.loaded;
         is_dense = blockage.blocked | trail.sampled;
       } else {

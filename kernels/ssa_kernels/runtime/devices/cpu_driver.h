@@ -21,6 +21,12 @@ INLINE double monotonic_seconds() {
 // Work is counted in hot steps, to look at the time about every 30 microseconds.
 constexpr i32 WORK_BETWEEN_LOOKS = 2048, CAREFUL_WORK = 16;
 
+// A switch may renew every slot, and a window runs the model's code several times.
+INLINE i32 switch_work(const Context& context) {
+  const Model& model = *(const Model*)context.tables;
+  return 4 + context.launch.slot_count / 64 + (HAS_WINDOWS ? model.code.size * (1 + 8 * model.crossings.size) : 0);
+}
+
 INLINE void retire(Trajectory t) {
   launch_of(t).tally->events += head_of(t).events;
   launch_of(t).tally->finished += 1;
