@@ -234,9 +234,10 @@ class NetworkBuilder:
             rate = self.start[channel.law]
             if rate < 0 and all(count(species) >= least for species, least in channel.requires):
                 self.warnings.add(
-                    "The rate law is negative at the start, so a run from there fails: {}. If it "
-                    "is a net rate, make the reaction reversible with the law forward - backward, "
-                    "or write two reactions; if it should stop at 0, write max(0, law).",
+                    "The rate law is negative at the start, and a run is likely to fail: {}. "
+                    "If it is a net rate, make the reaction reversible with the law forward - "
+                    "backward, or write two reactions; if it should stop at 0, write "
+                    "max(0, law).",
                     f"{channel.name} ({rate:.3g})",
                 )
 

@@ -124,7 +124,7 @@ class NetRate:
 
         S cancels in `S*(1 - P/(S*Keq))`, and each term of a sum may be a net rate itself.
         """
-        found = []
+        found: list[_Expansion] = []
         for index, factor in enumerate(inner.above):
             terms = _terms(self._graph, factor, outer.negative != inner.negative)
             self._terms_left -= len(terms)
