@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
@@ -21,22 +22,35 @@ class Workload:
     points: int
     net_file: Path | None = None
     """None for a shipped example."""
+    edits: Mapping[str, str] = field(default_factory=dict)
+    """Parts of the model's text, and what replaces each."""
+    inputs: Mapping[str, Mapping[float, float]] = field(default_factory=dict)
+    variant: str = ""
+    """What the edits and the inputs do, in words."""
 
     @property
     def content(self) -> bytes:
         example = files("ssa_client") / "examples" / f"{self.name}.ant"
-        return (self.net_file or example).read_bytes()
+        content = (self.net_file or example).read_bytes()
+        for old, new in self.edits.items():
+            if content.count(old.encode()) != 1:
+                raise ValueError(f"{self.name} does not have {old!r} once")
+            content = content.replace(old.encode(), new.encode())
+        return content
 
     def shortened(self, factor: float) -> Workload:
         return replace(self, until=self.until / factor)
 
     def __str__(self) -> str:
-        return f"{self.name} until {self.until:g}, {self.points} points"
+        title = f"{self.name} {self.variant}".strip()
+        return f"{title} until {self.until:g}, {self.points} points"
 
 
 ISOMERIZATION = Workload("isomerization", until=1000, points=11)
 VILAR = Workload("vilar", until=200, points=11)
 GENE = Workload("gene", until=60, points=13)
+TOGGLE = Workload("toggle", until=600, points=11)
+DIVIDING_CELL = Workload("dividing-cell", until=240, points=11)
 
 
 class EnoughError(Exception):
@@ -54,6 +68,7 @@ def through_daemon(client: Client | Fleet, workload: Workload, backend: str = "a
             points=workload.points,
             trajectories=trajectories,
             seed=seed,
+            inputs=workload.inputs or None,
             backend=cast(Any, backend),
         )
         means, sds = result.mean, result.sd

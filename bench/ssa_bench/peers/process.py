@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -30,16 +30,26 @@ class Peer:
 
 @contextmanager
 def running_peer(
-    python: Path, name: str, workload: Workload, compiles: bool = True
+    python: Path,
+    name: str,
+    workload: Workload,
+    compiles: bool = True,
+    values: Mapping[str, float | None] | None = None,
 ) -> Iterator[Peer]:
-    """Only bngsim takes a `.net` file, or can be told not to compile."""
+    """Only bngsim takes a `.net` file, or can be told not to compile.
+
+    With the `values` of its variables, the model is one that `cell_models.py` has written out.
+    """
+    is_mass_action = not (values or workload.net_file)
     problem = {
         "peer": name,
         "until": workload.until,
         "points": workload.points,
         "compiles": compiles,
         "net_file": workload.net_file and str(workload.net_file.absolute()),
-        **({} if workload.net_file else asdict(read_mass_action(workload.content))),
+        "model": workload.name,
+        "values": values,
+        **(asdict(read_mass_action(workload.content)) if is_mass_action else {}),
     }
     with tempfile.TemporaryDirectory(prefix="ssa-bench-") as directory:
         log_path = Path(directory, "peer.log")

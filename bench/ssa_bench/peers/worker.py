@@ -14,7 +14,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -108,16 +108,19 @@ def _write_net(problem: SimpleNamespace) -> str:
     return file.name
 
 
-def gillespy2(problem: SimpleNamespace) -> Simulate:
-    import gillespy2
-
-    # It takes its tools from the path, and has no setting that turns optimization on.
+def _optimize_gillespy2() -> None:
+    """It takes its tools from the path, and has no setting that turns optimization on."""
     optimizing = Path("g++").absolute()
     compiler = shlex.quote(shutil.which("g++") or "c++")
     optimizing.write_text(f'#!/bin/sh\nexec {compiler} -O3 -march=native "$@"\n')
     optimizing.chmod(0o755)
     folders = (optimizing.parent, Path(sys.executable).parent, os.environ["PATH"])
     os.environ["PATH"] = os.pathsep.join(map(str, folders))
+
+
+def gillespy2(problem: SimpleNamespace) -> Simulate:
+    import gillespy2
+
     model = _gillespy2_model(problem)
     solver = gillespy2.SSACSolver(model=model, variable=False)
     names = _names(range(len(problem.initial)))
@@ -175,6 +178,7 @@ def libroadrunner(problem: SimpleNamespace) -> Simulate:
 
 PEERS = {each.__name__: each for each in (rebop, bioscrape, bngsim, gillespy2, libroadrunner)}
 """By the names of their distributions."""
+_DISTRIBUTIONS = {"copasi_direct": "python-copasi", "copasi_adaptive": "python-copasi"}
 
 
 def main() -> None:
@@ -186,10 +190,15 @@ def main() -> None:
 
     problem = json.loads(input(), object_hook=lambda fields: SimpleNamespace(**fields))
     try:
-        version = metadata.version(problem.peer)
+        version = metadata.version(_DISTRIBUTIONS.get(problem.peer, problem.peer))
     except metadata.PackageNotFoundError:
         return answer(version=None)
-    simulate = PEERS[problem.peer](problem)
+    if problem.peer == "gillespy2":
+        _optimize_gillespy2()
+    if problem.values:  # the script's own folder is on its path
+        simulate = import_module("cell_models").MODELS[problem.model][problem.peer](problem)
+    else:
+        simulate = PEERS[problem.peer](problem)
     simulate(1, 1)  # some compile on their first run
     answer(version=version)
     for line in sys.stdin:

@@ -1,12 +1,13 @@
 """Every suite, in the order of a full run. Its docstring is its line in `ssa-bench list`."""
 
 from ssa_bench.bench import Suite
-from ssa_bench.suites import calls, control, cpu, fleet, gpu, memory, networks, peers
+from ssa_bench.suites import calls, cells, control, cpu, fleet, gpu, memory, networks, peers
 
 SUITES: dict[str, Suite] = {
     "gpu": gpu.suite,
     "networks": networks.suite,
     "cpu": cpu.suite,
+    "cells": cells.suite,
     "calls": calls.suite,
     "control": control.suite,
     "memory": memory.suite,
