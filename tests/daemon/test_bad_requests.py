@@ -111,7 +111,7 @@ def test_a_request_past_a_limit_names_it(daemon, birth_death, spec, cause):
         ({"content": bytes(range(256))}, "INVALID_ARGUMENT", "bad_model"),
         ({"content": b"<sbml><model>"}, "INVALID_ARGUMENT", "bad_model"),
         ({"content": b"A => => B;"}, "INVALID_ARGUMENT", "bad_model"),
-        ({"content": b"=> X; y\nX = 0; y = 1; y' = -y"}, "UNIMPLEMENTED", "unsupported_model"),
+        ({"content": b"=> X; delay(X, 1)\nX = 1"}, "UNIMPLEMENTED", "unsupported_model"),
         ({"content": b"X = 1", "molecules_per_unit": 0}, "INVALID_ARGUMENT", "bad_request"),
         ({"content": b"X = 1", "molecules_per_unit": nan}, "INVALID_ARGUMENT", "bad_request"),
         ({"content": b" " * (33 << 20)}, "RESOURCE_EXHAUSTED", "limit"),

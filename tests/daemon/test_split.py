@@ -50,8 +50,8 @@ def node(tmp_path):
     scheduler.close()
 
 
-def plan(node, trajectories, scenarios=1, backend=None, budget=None):
-    spec = EnsembleSpec(TIMES, trajectories, 1, scenarios=scenarios, count_values=True)
+def plan(node, trajectories, scenarios=1, backend=None, budget=None, **more):
+    spec = EnsembleSpec(TIMES, trajectories, 1, scenarios=scenarios, count_values=True, **more)
     ensemble = Ensemble(node.model.program, spec)
     claim = node.scheduler.memory.batch.claim()
     request = EnsembleRequest(
@@ -67,6 +67,7 @@ def names(placement):
 def test_it_splits_only_what_is_large_and_gains(node):
     assert names(plan(node, 10**7)[1]) == {"cpu", "cuda"}
     assert names(plan(node, 8)[1]) == {"cpu"}
+    assert names(plan(node, 10**7, reaction_log=True)[1]) == {"cpu"}
     assert names(plan(node, 10**7, budget=5)[1]) == {"cuda"}
     node.model.costs.speeds["cuda"].step_seconds /= 20
     assert names(plan(node, 10**7)[1]) == {"cuda"}

@@ -32,6 +32,8 @@ def place(
         processor = processors[request.backend]
     elif len(processors) == 1:
         (processor,) = processors.values()
+    elif request.ensemble.spec.reaction_log:  # its chunks of one trajectory would idle a GPU
+        processor = processors["cpu"]
     else:
         return _fastest(request, costs, processors, scheduler)
     if request.budget_seconds is None:
