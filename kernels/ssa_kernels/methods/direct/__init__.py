@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from ssa_kernels.methods.direct.conservation import deducible_species
 from ssa_kernels.methods.direct.float_code import FLOAT64_ONLY, HEADER, FloatCode, Narrowing
 from ssa_kernels.methods.kinetics import Generated, Kinetics, Method
 from ssa_kernels.model.expressions import Op
+from ssa_kernels.model.network import Kind
 from ssa_kernels.runtime.program import WorkPerEvent
 
 MAX_CHANNELS = 96
@@ -20,8 +23,21 @@ def _watched_triggers(kinetics: Kinetics) -> list[int]:
     return [condition for condition, _ in kinetics.watches]
 
 
+def _counters(kinetics: Kinetics) -> list[int]:
+    """The species that a variant has added, in the order of their slots, which are the last."""
+    variables = enumerate(kinetics.network.variables)
+    return [index for index, each in variables if each.is_internal and each.kind is Kind.SPECIES]
+
+
+def _unread_counters(kinetics: Kinetics) -> int:
+    """How many of the last species are counters that no formula reads."""
+    read = kinetics.graph.variables_in(*kinetics.formulas)
+    return len(list(takewhile(lambda index: index not in read, reversed(_counters(kinetics)))))
+
+
 def _supports(kinetics: Kinetics) -> bool:
-    if len(kinetics.laws) > MAX_CHANNELS or not 0 < kinetics.reacting_count <= MAX_SPECIES:
+    species = kinetics.reacting_count - len(_counters(kinetics))
+    if len(kinetics.laws) > MAX_CHANNELS or not 0 < species <= MAX_SPECIES:
         return False
     if kinetics.time.times_move or not FLOAT64_ONLY.isdisjoint(_varying_ops(kinetics)):
         return False
@@ -69,10 +85,12 @@ def _generate(kinetics: Kinetics) -> Generated:
     operations = _STEP_OPERATIONS + _law_operations(kinetics) + 3 * len(channels) + len(updates)
     operations += 3 * len(thinning) + 12 * bool(thinned)
     varies = " || ".join(f"c == {channel}" for channel in thinned) or "false"
+    counters = _unread_counters(kinetics)
     source = f"""\
 #include "runtime/arithmetic/math32.h"
 
 constexpr int SPECIES = {kinetics.reacting_count}, CHANNELS = {len(channels)};
+constexpr int COUNTERS = {counters};
 constexpr bool MAY_HAVE_EVENTS = {bool(kinetics.triggers or kinetics.watches):d};
 constexpr bool THINS = {bool(thinned):d};
 constexpr bool IS_FIRST_ORDER = {str(_is_first_order(kinetics)).lower()};
@@ -106,6 +124,7 @@ INLINE void deduce_counts(Real* x, const Real* before) {{
         "narrowed": code.narrowed,
         "first_narrowed_slot": assembler.allocate(len(code.narrowed)),
         "first_law_slot": assembler.allocate(len(channels)),
+        "first_base_slot": assembler.allocate(counters),
     }
     return Generated(source, tables, WorkPerEvent(operations, 0))
 

@@ -4,7 +4,7 @@
 // nothing changed, before a sample or a switch, a close call between two channels, or a law in
 // doubt. Which precision a step's laws have depends on the trajectory's state alone.
 //
-// The generated part defines SPECIES, CHANNELS, CONSTANTS, LARGEST_CHANGE, NARROW_LIMIT,
+// The generated part defines SPECIES, COUNTERS, CHANNELS, CONSTANTS, LARGEST_CHANGE, NARROW_LIMIT,
 // MAY_HAVE_EVENTS, IS_FIRST_ORDER, STEP_OPERATIONS, `evaluate_laws`, `apply_changes` and
 // `deduce_counts`; and for windows THINS, `varies` and `evaluate_thinned`. The species that reactions change are the first slots.
 #pragma once
@@ -22,8 +22,18 @@ struct Narrowed {
 
 struct Tables : Model {
   Array<Narrowed> narrowed;
-  i64 first_narrowed_slot, first_law_slot;
+  i64 first_narrowed_slot, first_law_slot, first_base_slot;
 };
+
+// The last COUNTERS species only count firings. A lane holds what they have gained since it was
+// loaded, so however large they grow, they have no say in a step's precision.
+constexpr int FIRST_COUNTER = SPECIES - COUNTERS;
+
+INLINE double& base_slot(Trajectory t, int species) { return slot(t, tables_of(t).first_base_slot + species - FIRST_COUNTER); }
+
+INLINE void store_count(Trajectory t, int species, float count) {
+  slot(t, species) = species < FIRST_COUNTER ? count : base_slot(t, species) + count;
+}
 
 INLINE void reset_method(Trajectory t) {
   const Tables& model = tables_of(t);
@@ -94,7 +104,7 @@ OUTLINE void finish_close_call(Trajectory t, Clock<float> next, bool is_sure) {
 INLINE i32 headroom(Trajectory t) {
   if (!head_of(t).can_narrow) return 0;
   u64 largest = 0;  // counts order as their bits do, and integer comparisons are cheap on Orin
-  UNROLL for (int i = 0; i < SPECIES; ++i) largest = greater(largest, bits_of(slot(t, i)));
+  UNROLL for (int i = 0; i < FIRST_COUNTER; ++i) largest = greater(largest, bits_of(slot(t, i)));
   if (largest >= bits_of((double)NARROW_LIMIT)) return 0;
   return (NARROW_LIMIT - (i32)from_bits(largest)) / LARGEST_CHANGE;
 }
@@ -241,7 +251,11 @@ INLINE void commit(HotState& state, const Proposal& proposal) {
 INLINE void load_lane(HotState& state, HotConstants& constants, int lane, Trajectory t) {
   const Head& head = head_of(t);
   const i64 first = tables_of(t).first_narrowed_slot;
-  UNROLL for (int i = 0; i < SPECIES; ++i) IN_LANE(state.counts[i]) = (float)slot(t, i);
+  UNROLL for (int i = 0; i < FIRST_COUNTER; ++i) IN_LANE(state.counts[i]) = (float)slot(t, i);
+  UNROLL for (int i = FIRST_COUNTER; i < SPECIES; ++i) {
+    base_slot(t, i) = slot(t, i);
+    IN_LANE(state.counts[i]) = 0.0f;
+  }
   UNROLL for (int i = 0; i < CONSTANTS; ++i) IN_LANE(constants.values[i]) = narrow_slot(t, first + i);
   IN_LANE(state.random.a) = head.random.a;
   IN_LANE(state.random.b) = head.random.b;
@@ -263,7 +277,7 @@ INLINE void store_lane(const HotState& state, int lane, Trajectory t) {
     steps -= (u32)(IN_LANE(state.misses) - (float)window(t, MISSES));
     window(t, MISSES) = IN_LANE(state.misses);
   }
-  UNROLL for (int i = 0; i < SPECIES; ++i) slot(t, i) = IN_LANE(state.counts[i]);
+  UNROLL for (int i = 0; i < SPECIES; ++i) store_count(t, i, IN_LANE(state.counts[i]));
   head.random = {IN_LANE(state.random.a), IN_LANE(state.random.b), IN_LANE(state.random.c),
                  IN_LANE(state.random.counter)};
   head.clock = {IN_LANE(state.clock.high), IN_LANE(state.clock.low)};

@@ -123,7 +123,7 @@ INLINE bool sample_trail(Vector& vector, int lane, Trajectory t, const Trail& tr
     const float high = until.high[lane];
     if (__builtin_expect(high > head_of(t).stop.high, 1) || !earlier({high, until.low[lane]}, head_of(t).stop)) break;
   }
-  UNROLL for (int i = 0; i < SPECIES; ++i) slot(t, i) = trail.steps[step].counts[i][lane];
+  UNROLL for (int i = 0; i < SPECIES; ++i) store_count(t, i, trail.steps[step].counts[i][lane]);
   take_sample(t);
   if (running(t)) {
     set_stop(t);
