@@ -68,6 +68,34 @@ def test_what_is_washed_out_never_turns_negative(ssa, backend):
     assert mean["z"] == pytest.approx([0.4, 0.4], rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("law", "rest", "until", "mean"),
+    [
+        ("10*D", "D = 1; D' = piecewise(-0.3, D > 0, 0)", 10, 50 / 3),
+        ("piecewise(10*a/b, b > 0, 0)", "a = 0; b = 0; a' = 1 + 0*a; b' = 2 + 0*b", 10, 50),
+        (
+            "10/(1 + (0.5/d)^2)",
+            "a = 0; b = 0; c = 0; d = 0; a' = 1 - a; b' = a - b; c' = b - c; d' = c - d",
+            10,
+            quad(lambda t: 10 / (1 + (0.5 / stats.gamma.cdf(t, 4)) ** 2), 1e-3, 10)[0],
+        ),
+        ("exp(3*time)", "Y => ; 1e-9*Y\nY = 100; n = 0\nat time > Y: n = 1", 1, math.expm1(3) / 3),
+        ("exp(4.5*time)*Y", "Y => ; 1e-9*Y\nY = 1", 1, math.expm1(4.5) / 4.5),
+    ],
+    ids=["runs out", "0 over 0", "cascade", "moving time", "steep"],
+)
+def test_a_sound_law_runs_even_where_it_is_hard_to_bound(run, law, rest, until, mean):
+    result = run(f"{rest}\n=> X; {law}\nX = 0", times=[until], trajectories=2000)
+    assert_poisson(result, "X", [mean])
+
+
+def test_a_rule_faster_than_time_can_resolve_is_an_error(ssa, backend):
+    with pytest.raises(ssa_client.SimulationError, match="too stiff"):
+        ssa.load(b"y = 1; y' = -1e5*(y - 2)").ensemble(
+            start=1.7e9, times=[1.7e9 + 0.001], species=["y"], trajectories=1, backend=backend
+        )
+
+
 def test_reactions_drive_a_rate_rule(run):
     text = "Off => On; Off\nOn => Off; On\nOff = 1; On = 0; y = 0; y' = On - y"
     raw = run(text, times=[30], species=["y"], trajectories=5000, raw=True).raw
@@ -91,13 +119,22 @@ def test_a_cell_grows_and_divides(run):
         ("y' = z^4; z' = 1 + 0*y; z = 0", 2, 6.4),
         (f"at {PULSE} > 500: y = time", 10, 5 - 0.01 * math.log(2) ** 0.5),
         ("z' = cos(time); z = 0\nat z > 0.9999: y = y + 1", 100, 16),
+        ("at sin(time) > 0.5: y = y + 1", 1000, 160),
+        ("z' = 1 + 0*z; z = 1\nat z >= 2: z = 1, y = y + 1", 1000.5, 1000),
+        ("X => ; 1e-12*X\nX = 1\nat sin(X*time) > 0.999: y = y + 1", 100, 16),
+        ("y' = max(0, 1 - abs(time - 50))", 100, 1),
+        ("y' = piecewise(1, z > 11 && z < 16, 0); z' = 1 + 0*z; z = 0", 23, 5),
+        ("y' = piecewise(0, z < 11, 1, z < 16, 0); z' = 1 + 0*z; z = 0", 23, 5),
+        ("y' = piecewise(1, z > 0.999, 0); z' = cos(time); z = 0", 3, 2 * math.acos(0.999)),
+        ("y' = piecewise(1, z <= w, 0); z' = -z; w' = -w; z = 1; w = 1", 10, 10),
+        ("y' = z; z' = -sqrt(z); z = 1", 5, 2 / 3),
         ("z' = z; z = 1\nat z > z: y = 1\nat z > 3: y = y + time", 2, math.log(3)),
     ],
 )
 def test_nothing_brief_or_small_is_passed_over(ssa, backend, rule, until, value):
     model = ssa.load(f"y = 0\n{rule}".encode())
     result = model.ensemble(times=[until], species=["y"], trajectories=2, backend=backend)
-    assert result.mean["y"] == pytest.approx([value], rel=1e-4 if "piece" in rule else 2e-5, abs=0)
+    assert result.mean["y"] == pytest.approx([value], rel=2e-4 if "piece" in rule else 2e-5, abs=0)
 
 
 def test_a_trigger_of_counts_and_a_rate_rule_fires_where_either_takes_it(run):

@@ -27,7 +27,9 @@ def lower(network: Network, max_pending: int = DEFAULT_MAX_PENDING) -> Program:
     tables = method.header.struct("Tables").pack(**generated.tables, **common_tables(kinetics))
 
     species = [
-        variable.name for variable in network.variables if variable.kind is not Kind.PARAMETER
+        variable.name
+        for variable in network.variables
+        if variable.kind is not Kind.PARAMETER and not variable.is_internal
     ]
     species += [observable.name for observable in network.observables if observable.is_species]
     nodes, observables = _observables(network)

@@ -24,7 +24,10 @@ _RateRule, _Thinned, _Crossing, _Copy = (
 )
 _LONGEST_PHASE = 64
 """In radians, over one window. Float32 holds such an angle to 2^-18."""
-_HIDING = (Op.EXP, Op.SIN, Op.COS, Op.DIV, Op.POW, Op.LT, Op.LE)
+_ABRUPT = {Op.EXP, Op.SIN, Op.COS, Op.LT, Op.LE, Op.AND, Op.OR, Op.SELECT, Op.MAX, Op.MIN, Op.ABS}
+"""These can make a pulse with no tails, by which an integrator would notice it."""
+_FINEST_PULSE = 2**-8
+"""Of the size of a rule's variable. Without a limit, a < b would stall where a stays at b."""
 
 
 class Windows:
@@ -50,9 +53,13 @@ class Windows:
         self._copies: dict[int, int] = {}
 
         self._whole = whole = Enclosure(graph, dependence, self._leaves(_Window.BEGIN, _Rule.LOW))
-        self._part = Enclosure(graph, dependence, self._leaves(_Window.PART_BEGIN, _Rule.PART_LOW))
-        for low, high in self._leaves(_Window.PART_BEGIN, _Rule.PART_LOW).values():
+        part = self._leaves(_Window.PART_BEGIN, _Rule.PART_LOW)
+        first = self._leaves(_Window.PART_BEGIN, _Rule.PART_FIRST)
+        first = {leaf: Interval(value, value) for leaf, (value, _) in first.items()}
+        for low, high in (*part.values(), *first.values()):
             dependence.never_hoist(low, high)  # these change within a window
+        self._part = Enclosure(graph, dependence, part, is_float64=True)
+        self._first = Enclosure(graph, dependence, first, is_float64=True)
         self.bounds = [whole[law].high for law in laws]
 
         self.assumed: set[int] = set()
@@ -152,22 +159,28 @@ class Windows:
     def _pulse_checks(self) -> list[int]:
         """An integrator sees only points. Each of these holds if much may happen between them."""
         graph, checks = self._graph, []
-        ends = [graph.variable(self._window[end]) for end in (_Window.PART_BEGIN, _Window.PART_END)]
-        at_ends = [Enclosure(graph, self._dependence, {graph.time(): Interval(e, e)}) for e in ends]
-        for node in graph.reachable(self._rates.values()):
-            is_of_time = self._dependence.on_time(node) and not self._dependence.on_rules(node)
-            if is_of_time and graph[node].op in _HIDING:
-                first, last = (each[node].low for each in at_ends)
-                seen = call(graph, "abs", [graph.apply(Op.SUB, last, first)])
-                size = call(graph, "max", [call(graph, "abs", [each]) for each in (first, last)])
-                allowed = graph.apply(
-                    Op.ADD,
-                    graph.apply(Op.ADD, seen, seen),
-                    graph.apply(Op.MUL, graph.number(0.25), size),
-                )
-                low, high = self._part[node]
-                checks.append(graph.apply(Op.LT, allowed, graph.apply(Op.SUB, high, low)))
+        for node in filter(self._dependence.on_time, graph.reachable(self._rates.values())):
+            op, is_on_rules = graph[node].op, self._dependence.on_rules(node)
+            if op in _ABRUPT or (op in (Op.DIV, Op.POW) and not is_on_rules):
+                seen = graph.apply(Op.ABS, graph.apply(Op.SUB, node, self._first[node].low))
+                check = self._spreads(node, 0.25, graph.apply(Op.ADD, seen, seen))
+                if is_on_rules:
+                    leaves = [n for n in graph.reachable([node]) if not graph[n].args]
+                    moves = [
+                        self._spreads(leaf, _FINEST_PULSE, graph.number(0))
+                        for leaf in filter(self._dependence.on_time, leaves)
+                    ]
+                    check = graph.apply(Op.AND, check, call(graph, "or", moves))
+                checks.append(check)
         return checks
+
+    def _spreads(self, node: int, share: float, more: int) -> int:
+        """Whether its interval is wider than that share of its size at the ends, and `more`."""
+        graph, (low, high) = self._graph, self._part[node]
+        ends = (graph.apply(Op.ABS, end) for end in (self._first[node].low, node))
+        allowed = graph.apply(Op.MUL, graph.number(share), graph.apply(Op.MAX, *ends))
+        width = graph.apply(Op.SUB, high, low)
+        return graph.apply(Op.LT, graph.apply(Op.ADD, allowed, more), width)
 
     def _local(self, law: int) -> int:
         graph, shifted = self._graph, self._shifted

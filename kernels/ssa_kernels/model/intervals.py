@@ -30,6 +30,8 @@ class Enclosure:
 
     With `assumed`, whatever no reaction changes is taken not to be negative where it meets a
     count, which makes for far less code. The set gathers what must then not be negative.
+    Unless it `is_float64`, a wave whose angle has counts is anywhere from -1 to 1: float32 cannot
+    tell which turn such an angle is in.
     """
 
     def __init__(
@@ -38,12 +40,14 @@ class Enclosure:
         dependence: Dependence,
         leaves: Mapping[int, Interval],
         assumed: set[int] | None = None,
+        *,
+        is_float64: bool = False,
     ) -> None:
         self._graph = graph
         self._apply = graph.apply
         self._dependence = dependence
         self._known = dict(leaves)
-        self._assumed = assumed
+        self._assumed, self._is_float64 = assumed, is_float64
         self._products = Products(graph, lambda node: not dependence.on_reactions(node), ())
         self._zero, self._one, self._unknown = map(graph.number, (0, 1, math.nan))
 
@@ -104,7 +108,8 @@ class Enclosure:
                 return Interval(*(apply(op, end, b.low) for end in a))
             return self._power(a, b)
         if op in (Op.SIN, Op.COS):
-            return Interval(self._graph.number(-1), self._one) if has_counts else self._wave(op, a)
+            is_known = self._is_float64 or not has_counts
+            return self._wave(op, a) if is_known else Interval(self._graph.number(-1), self._one)
         if op is Op.SELECT:
             always, ever = self.truth(parts[0])
             either = self._hull(ends[1].low, b.low).low, self._hull(ends[1].high, b.high).high
@@ -134,7 +139,7 @@ class Enclosure:
         return Interval(always, apply(Op.NOT, never))
 
     def _product(self, parts: tuple[int, ...], above: int, *, is_trusting: bool) -> Interval:
-        """Of the first parts, over the rest."""
+        """Of the first parts, over the rest. While it `is_plain`, its ends are not negative."""
         result, is_plain = self[parts[0]], self._is_unsigned(parts[0], is_trusting=is_trusting)
         for index, part in enumerate(parts[1:], 1):
             op, ends = Op.MUL if index < above else Op.DIV, self[part]
@@ -213,7 +218,7 @@ class Enclosure:
         return op is Op.MUL and args[0] == args[1]
 
     def _is_unsigned(self, *expressions: int, is_trusting: bool = False) -> bool:
-        """Whether none of their intervals can reach below zero."""
+        """Whether none of their intervals can reach below zero. `is_trusting` allows `assumed`."""
         assumed = self._assumed if is_trusting else None
         seen, pending, needed = set(expressions), list(expressions), set[int]()
         while pending:

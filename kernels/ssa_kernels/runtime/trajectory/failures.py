@@ -49,6 +49,12 @@ def explain(
         name, _, law = program.channels[culprit]
         cause = f"the rate law of reaction {name}, {law}, gives {value:g}"
         advice = "A propensity must be a number from 0 to 1e30"
+        if value < 0:
+            advice += (
+                ". If the law is a net rate, make the reaction reversible, or write two. If it "
+                "should stop at 0, write max(0, law). A law like A*(A - 1) is for counts: load "
+                "it without --molecules-per-unit"
+            )
     elif status is Status.COUNT_OUT_OF_RANGE:
         cause = f"reaction {program.channels[culprit].name} takes {variable_in(value)} out of range"
         advice = "Counts are exact only from 0 to 2^53"

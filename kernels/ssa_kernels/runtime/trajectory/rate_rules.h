@@ -7,8 +7,8 @@
 constexpr double TOLERANCE = 1e-6, NEGLIGIBLE = 1e-30;
 
 // A rule's slots. The polynomial is in the share of the window that has passed. Its bounds are over
-// the whole window, and over the part in which a crossing is being looked for.
-enum RuleSlot { COEFFICIENTS, LINEAR, SQUARE, CUBE, FOURTH, LOW, HIGH, PART_LOW, PART_HIGH, K1, K2, K3, K4, K5, K6, K7 };
+// the whole window, and over the part in which a crossing or a pulse is being looked for.
+enum RuleSlot { COEFFICIENTS, LINEAR, SQUARE, CUBE, FOURTH, LOW, HIGH, PART_LOW, PART_HIGH, PART_FIRST, K1, K2, K3, K4, K5, K6, K7 };
 
 INLINE double& rule_slot(Trajectory t, const RateRule& rule, i32 which) { return slot(t, rule.first_slot + which); }
 
@@ -35,13 +35,15 @@ INLINE void take_stage(Trajectory t, double length, double share, Weights... wei
   find_slopes(t, K1 + sizeof...(weights), fused(share, length, head_of(t).origin));
 }
 
-// What decays to nothing becomes 0. Left to the absolute tolerance, it would wander below that.
-INLINE void begin_rules(Trajectory t) {
+// What decays to nothing, or runs out within an instant, becomes 0. A step would take it below that.
+INLINE void begin_rules(Trajectory t, double instant) {
   find_slopes(t, K1, head_of(t).origin);
   bool has_vanished = false;
   FOR_EACH_RULE(rule) {
     double& value = slot(t, rule.slot);
-    if (magnitude(value) < NEGLIGIBLE && value * rule_slot(t, rule, K1) < 0.0) value = 0.0, has_vanished = true;
+    const double slope = rule_slot(t, rule, K1);
+    const bool is_gone = magnitude(value) < greater(NEGLIGIBLE, instant * magnitude(slope));
+    if (is_gone && value * slope < 0.0 && magnitude(slope) < infinity()) value = 0.0, has_vanished = true;
     rule_slot(t, rule, COEFFICIENTS) = value;
   }
   if (has_vanished) find_slopes(t, K1, head_of(t).origin);

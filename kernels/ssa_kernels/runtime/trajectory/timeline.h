@@ -136,7 +136,7 @@ INLINE void apply_channel(Trajectory t, i32 channel) {
 // A law's value, or 0 after failing the trajectory if it is no propensity.
 INLINE double checked_law(Trajectory t, i32 channel, double value) {
   if (value >= 0.0 && value < LARGEST_PROPENSITY) return value;
-  if (!shortens_window(t, channel, value)) fail(t, BAD_LAW, channel, last_reaction_time(t), value);
+  if (!shortens_window(t, value)) fail(t, BAD_LAW, channel, last_reaction_time(t), value);
   return 0.0;
 }
 
@@ -164,7 +164,9 @@ OUTLINE void careful_step(Trajectory t) {
   const Clock<float> next = folded(advanced(folded(head.clock), head.draws.wait, per_total));
   if (approach(t, next) == INTERRUPTED) return;
   head.clock = next;
+  const u64 events = head.events;
   fire_reaction(t, total);
-  if (model_of(t).times_move && running(t)) return switch_at(t, last_reaction_time(t), ALL_CHANGED);
+  const bool keeps_window = HAS_WINDOWS && head.events == events;  // so that misses add up
+  if (model_of(t).times_move && running(t) && !keeps_window) return switch_at(t, last_reaction_time(t), ALL_CHANGED);
   draw_next(head.draws, head.random);
 }

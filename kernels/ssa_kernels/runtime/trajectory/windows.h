@@ -8,12 +8,17 @@
 #include "runtime/trajectory/events.h"
 #include "runtime/trajectory/rate_rules.h"
 
-enum WindowSlot { BEGIN, END, PART_BEGIN, PART_END, PER_LENGTH, TRIED_LENGTH, NEXT_LENGTH, MISSES, SHORT_STEPS };
+enum WindowSlot { BEGIN, END, PART_BEGIN, PART_END, PER_LENGTH, TRIED_LENGTH, NEXT_LENGTH, MISSES, POINTS, SHORT_STEPS };
 
 // After so many misses, a window gives way to a shorter one, whose bounds are closer.
 constexpr int MOST_MISSES = 512;
 // Rules are too stiff when so many steps in a row are each under this share of the time left.
 constexpr double MOST_SHORT_STEPS = 1e5, SHORT_STEP = 1e-7;
+// Or when a few of the shortest steps are each off by so many tolerances. One is a jump in a rate.
+constexpr double WILD_ERROR = 1e4, MOST_WILD_STEPS = 3;
+// A window that has to be shorter than time can resolve is a point: its bounds are the values at its
+// start. A few pass a pole of a bound, as in a/b from a = b = 0. So many mean that no bound will do.
+constexpr double MOST_POINTS = 1e4;
 
 INLINE double& window(Trajectory t, WindowSlot which) { return slot(t, model_of(t).window_slot + which); }
 INLINE bool is_spent(Trajectory t) { return HAS_WINDOWS && window(t, MISSES) >= MOST_MISSES; }
@@ -65,7 +70,8 @@ INLINE bool may_cross(Trajectory t, double first, double last) {
 }
 
 // The first moment up to `end` at which a trigger changes, or how far it is sure that none does.
-// Only a trigger that intervals cannot decide, such as x > x, is taken on the word of points.
+// A trigger that intervals cannot decide in 256 looks, such as x > x, is taken on the word of a point,
+// a 64th of the window on.
 OUTLINE double first_crossing(Trajectory t, double end) {
   const double begin = head_of(t).origin, length = end - begin;
   double clear = begin, stride = length, ahead = end;
@@ -75,7 +81,7 @@ OUTLINE double first_crossing(Trajectory t, double end) {
     ahead = is_stuck ? greater(clear, begin + length / 64) : lesser(clear + stride, end);
     const bool is_finest = is_stuck || stride <= shortest_length(t) + 0x1p-44 * length;
     if (is_stuck || may_cross(t, clear, ahead)) {
-      if ((is_finest || stride <= length / 256) && has_crossed(t, ahead)) break;
+      if (is_finest && has_crossed(t, ahead)) break;
       if (!is_finest) {
         stride /= 2;
         continue;
@@ -95,8 +101,11 @@ OUTLINE double first_crossing(Trajectory t, double end) {
 }
 
 INLINE bool hides_a_pulse(Trajectory t, double end) {
+  if (!model_of(t).hides_a_pulse.size) return false;
   window(t, PART_BEGIN) = head_of(t).origin;
   window(t, PART_END) = end;
+  enclose_rules(t, 0.0, 1.0, PART_LOW);
+  FOR_EACH_RULE(rule) rule_slot(t, rule, PART_FIRST) = rule_slot(t, rule, COEFFICIENTS);
   ROLLED for (i64 i = 0; i < model_of(t).hides_a_pulse.size; ++i)
     if (evaluate(t, at(model_of(t).hides_a_pulse, i), end) != 0.0) return true;
   return false;
@@ -114,7 +123,8 @@ OUTLINE void open_window(Trajectory t) {
   Head& head = head_of(t);
   const double begin = head.origin, limit = head.next_switch, shortest = shortest_length(t);
   double tried = lesser(window(t, NEXT_LENGTH), operand(t, model.literals.data, model.longest_window));
-  if (HAS_RATE_RULES) begin_rules(t);
+  const bool is_point = window(t, NEXT_LENGTH) < 0.75 * shortest;
+  if (HAS_RATE_RULES) begin_rules(t, 4.0 * shortest);
   double end, factor = 4.0;
   ROLLED for (;; tried = (end - begin) * factor) {
     tried = greater(tried, shortest);
@@ -126,26 +136,31 @@ OUTLINE void open_window(Trajectory t) {
     if (step.error > 1.0 && tried > shortest) continue;
     if (step.error == infinity()) return fail(t, BAD_RATE, step.worst_slot, begin, 0.0);
     double& short_steps = window(t, SHORT_STEPS);
-    short_steps = tried < SHORT_STEP * (end_time(t) - begin) ? short_steps + 1.0 : 0.0;
+    if (step.error > WILD_ERROR) short_steps += MOST_SHORT_STEPS / MOST_WILD_STEPS;
+    else short_steps = tried < SHORT_STEP * (end_time(t) - begin) ? short_steps + 1.0 : 0.0;
     if (short_steps > MOST_SHORT_STEPS) return fail(t, TOO_STIFF, step.worst_slot, begin, tried);
     break;
   }
   window(t, TRIED_LENGTH) = tried;
-  window(t, NEXT_LENGTH) = end == limit ? tried : tried * factor;
+  window(t, NEXT_LENGTH) = greater(end == limit ? tried : tried * factor, shortest);
   window(t, BEGIN) = begin;
   window(t, PER_LENGTH) = 1.0 / (end - begin);
   window(t, MISSES) = 0.0;
-  if (MAY_HAVE_EVENTS && model.crossings.size) end = first_crossing(t, end);
-  window(t, END) = end;
-  if (HAS_RATE_RULES) enclose_rules(t, 0.0, share_at(t, end), LOW);
+  window(t, POINTS) += is_point;
+  if (MAY_HAVE_EVENTS && model.crossings.size) {
+    const double whole = end;
+    if ((end = first_crossing(t, end)) < whole) window(t, NEXT_LENGTH) = lesser(window(t, NEXT_LENGTH), tried);
+  }
+  window(t, END) = is_point ? begin : end;
+  if (HAS_RATE_RULES) enclose_rules(t, 0.0, share_at(t, window(t, END)), LOW);
   ROLLED for (i64 i = 0; i < model.copies.size; ++i) slot(t, at(model.copies, i).slot) = slot(t, at(model.copies, i).source);
   refresh_constants(t, model.window_causes);
   head.next_switch = end;
 }
 
-// A bound that is not finite asks for a shorter window. False if there can be none.
-INLINE bool shortens_window(Trajectory t, i32 channel, double bound) {
-  if (!HAS_WINDOWS || bound < 0.0 || !at(model_of(t).thinned, channel).is_thinned) return false;
+// A bound that is not finite spends the window, so that a shorter one follows. False if none can.
+INLINE bool shortens_window(Trajectory t, double bound) {
+  if (!HAS_WINDOWS || bound < 0.0) return false;
   window(t, MISSES) = MOST_MISSES;
-  return window(t, END) - window(t, BEGIN) > 2.0 * shortest_length(t);
+  return window(t, END) > window(t, BEGIN) && window(t, POINTS) < MOST_POINTS;
 }
