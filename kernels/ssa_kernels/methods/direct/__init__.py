@@ -17,6 +17,8 @@ MAX_OPERATIONS = 1500
 
 _STEP_OPERATIONS = 27
 """The draw, the logarithm, the reciprocal and the clock."""
+_LONG_THINNING = 16
+"""In lines. Past that, it pays to ask first whether any lane needs it."""
 
 
 def _watched_triggers(kinetics: Kinetics) -> list[int]:
@@ -92,7 +94,7 @@ def _generate(kinetics: Kinetics) -> Generated:
 constexpr int SPECIES = {kinetics.reacting_count}, CHANNELS = {len(channels)};
 constexpr int COUNTERS = {counters};
 constexpr bool MAY_HAVE_EVENTS = {bool(kinetics.triggers or kinetics.watches):d};
-constexpr bool THINS = {bool(thinned):d};
+constexpr bool THINS = {bool(thinned):d}, THINNING_IS_LONG = {len(thinning) > _LONG_THINNING:d};
 constexpr bool IS_FIRST_ORDER = {str(_is_first_order(kinetics)).lower()};
 constexpr int CONSTANTS = {len(code.narrowed)}, STEP_OPERATIONS = {operations};
 constexpr int LARGEST_CHANGE = {largest_change}, NARROW_LIMIT = {code.count_limit};

@@ -6,7 +6,7 @@
 //
 // The generated part defines SPECIES, COUNTERS, CHANNELS, CONSTANTS, LARGEST_CHANGE, NARROW_LIMIT,
 // MAY_HAVE_EVENTS, IS_FIRST_ORDER, STEP_OPERATIONS, `evaluate_laws`, `apply_changes` and
-// `deduce_counts`; and for windows THINS, `varies` and `evaluate_thinned`. The species that reactions change are the first slots.
+// `deduce_counts`; and for windows THINS, THINNING_IS_LONG, `varies` and `evaluate_thinned`. The species that reactions change are the first slots.
 #pragma once
 #define CPU_RUNNER "methods/direct/vector.h"
 #define GPU_RUNNER "methods/direct/warp.cuh"
@@ -194,6 +194,12 @@ INLINE Mask thin(const HotState& state, const HotConstants& constants, Clock<Rea
   return doubt;
 }
 
+#ifdef __CUDACC__
+INLINE bool in_any_lane(Mask mask) { return mask; }
+#else
+INLINE bool in_any_lane(Mask mask) { return lanes_set(mask); }
+#endif
+
 // `clock_for` gives the clock to advance, from the total. On a GPU, `closeness` carries that of
 // earlier steps along.
 template <class ClockFor>
@@ -206,18 +212,20 @@ INLINE Proposal propose(const HotState& state, const HotConstants& constants, Re
   proposal.closeness = closeness;
   choose(proposal, sums, state.draws.pick);
   if (!THINS) return proposal;
+  Real proposed = real(0.0f);
+  UNROLL for (int i = 0; i < CHANNELS; ++i)
+    if (varies(i)) proposed += proposal.fires[i];
+  proposal.missed = real(0.0f);
+  proposal.doubt |= state.misses >= (float)MOST_MISSES;
+  if (THINNING_IS_LONG && !in_any_lane(proposed > 0.0f)) return proposal;
   Mask kept[CHANNELS];
   const Mask is_unsure = thin(state, constants, proposal.next, laws, kept);
-  Real proposed = real(0.0f);
-  proposal.missed = real(0.0f);
   UNROLL for (int i = 0; i < CHANNELS; ++i) {
     if (!varies(i)) continue;
-    proposed += proposal.fires[i];
     proposal.missed += kept[i] ? real(0.0f) : proposal.fires[i];
     proposal.fires[i] = kept[i] ? proposal.fires[i] : real(0.0f);
   }
   proposal.closeness = is_unsure & (proposed > 0.0f) ? real(1.0f) : proposal.closeness;
-  proposal.doubt |= state.misses >= (float)MOST_MISSES;
   return proposal;
 }
 

@@ -69,19 +69,35 @@ INLINE bool may_cross(Trajectory t, double first, double last) {
   return false;
 }
 
+// Some moment in between at which a trigger changes, given that one has by `last`.
+OUTLINE double some_crossing(Trajectory t, double first, double last) {
+  ROLLED for (int halving = 0; halving < 64; ++halving) {
+    const double middle = first + 0.5 * (last - first);
+    if (middle == first || middle == last) break;
+    if (has_crossed(t, middle)) last = middle;
+    else first = middle;
+  }
+  return last;
+}
+
 // The first moment up to `end` at which a trigger changes, or how far it is sure that none does.
 // A trigger that intervals cannot decide in 256 looks, such as x > x, is taken on the word of a point,
 // a 64th of the window on.
 OUTLINE double first_crossing(Trajectory t, double end) {
   const double begin = head_of(t).origin, length = end - begin;
-  double clear = begin, stride = length, ahead = end;
+  const double finest = shortest_length(t) + 0x1p-44 * length;
+  double clear = begin, stride = length;
   ROLLED for (int looks = 0;; ++looks) {
     const bool is_stuck = looks == 256;
     if (is_stuck && clear - begin >= length / 64) return clear;
-    ahead = is_stuck ? greater(clear, begin + length / 64) : lesser(clear + stride, end);
-    const bool is_finest = is_stuck || stride <= shortest_length(t) + 0x1p-44 * length;
+    const double ahead = is_stuck ? greater(clear, begin + length / 64) : lesser(clear + stride, end);
+    const bool is_finest = is_stuck || stride <= finest;
     if (is_stuck || may_cross(t, clear, ahead)) {
-      if (is_finest && has_crossed(t, ahead)) break;
+      // Points are far cheaper than intervals, and the crossing that they find is mostly the first.
+      if ((is_finest || looks == 0) && has_crossed(t, ahead)) {
+        const double found = some_crossing(t, clear, ahead);
+        if (is_finest || !may_cross(t, clear, greater(clear, found - finest))) return found;
+      }
       if (!is_finest) {
         stride /= 2;
         continue;
@@ -91,13 +107,6 @@ OUTLINE double first_crossing(Trajectory t, double end) {
     clear = ahead;
     stride *= 2;
   }
-  ROLLED for (int halving = 0; halving < 64; ++halving) {
-    const double middle = clear + 0.5 * (ahead - clear);
-    if (middle == clear || middle == ahead) break;
-    if (has_crossed(t, middle)) ahead = middle;
-    else clear = middle;
-  }
-  return ahead;
 }
 
 INLINE bool hides_a_pulse(Trajectory t, double end) {
