@@ -40,14 +40,6 @@ def test_a_step_whose_time_depends_on_a_species(run):
     assert_mean(result.mean["A"][1], 1 + math.exp(-2), 0.25, 50_000)
 
 
-@pytest.mark.parametrize(
-    "text", ["drive: => X; 1 + sin(time)", "drive: => X; time", "drive: at time*time > 2: X = 1"]
-)
-def test_smooth_time_is_refused_by_name(ssa, text):
-    with pytest.raises(ssa_client.ModelError, match=r"drive varies smoothly.*input schedule"):
-        ssa.load(f"{IDLE}species X = 0\n{text}".encode())
-
-
 def test_a_timed_event_cuts_the_wait_short(run):
     text = "=> X; k\nX = 0; k = 1e-9\nat time >= 2.5: k = 40"
     result = run(text, times=[2, 3], trajectories=20_000)

@@ -18,7 +18,7 @@ MAX_OPERATIONS = 1500
 _STEP_OPERATIONS = 27
 """The draw, the logarithm, the reciprocal and the clock."""
 _LONG_THINNING = 16
-"""In lines. Past that, it pays to ask first whether any lane needs it."""
+"""In lines. Past that, it pays to leave it out of most steps."""
 
 
 def _watched_triggers(kinetics: Kinetics) -> list[int]:

@@ -194,15 +194,13 @@ INLINE Mask thin(const HotState& state, const HotConstants& constants, Clock<Rea
   return doubt;
 }
 
-#ifdef __CUDACC__
-INLINE bool in_any_lane(Mask mask) { return mask; }
-#else
-INLINE bool in_any_lane(Mask mask) { return lanes_set(mask); }
-#endif
+// Few lanes need a long thinning in any one step. So they wait for it through so many plain steps,
+// which propose the same to them again and again, and then they all share its cost.
+constexpr int PLAIN_STEPS = THINNING_IS_LONG ? 3 : 0;
 
 // `clock_for` gives the clock to advance, from the total. On a GPU, `closeness` carries that of
 // earlier steps along.
-template <class ClockFor>
+template <bool IS_PLAIN = false, class ClockFor>
 INLINE Proposal propose(const HotState& state, const HotConstants& constants, Real closeness, ClockFor clock_for) {
   Proposal proposal;
   Real laws[CHANNELS], sums[CHANNELS];
@@ -217,7 +215,7 @@ INLINE Proposal propose(const HotState& state, const HotConstants& constants, Re
     if (varies(i)) proposed += proposal.fires[i];
   proposal.missed = real(0.0f);
   proposal.doubt |= state.misses >= (float)MOST_MISSES;
-  if (THINNING_IS_LONG && !in_any_lane(proposed > 0.0f)) return proposal;
+  if (IS_PLAIN) return proposal.doubt |= proposed > 0.0f, proposal;
   Mask kept[CHANNELS];
   const Mask is_unsure = thin(state, constants, proposal.next, laws, kept);
   UNROLL for (int i = 0; i < CHANNELS; ++i) {
@@ -229,8 +227,9 @@ INLINE Proposal propose(const HotState& state, const HotConstants& constants, Re
   return proposal;
 }
 
+template <bool IS_PLAIN = false>
 INLINE Proposal propose(const HotState& state, const HotConstants& constants) {
-  return propose(state, constants, real(-0.0f), [&](Real total) {
+  return propose<IS_PLAIN>(state, constants, real(-0.0f), [&](Real total) {
     return folded_if((state.random.counter % STEPS_PER_FOLD == 0) | (state.clock.low * total > ABRUPT), state.clock);
   });
 }

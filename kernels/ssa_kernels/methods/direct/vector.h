@@ -47,6 +47,10 @@ OUTLINE i32 run_hot(Vector& vector, i32 steps, Blockage& blockage) {
   blockage.blocked = 0;
   i32 left = steps;
   for (; left > 0; --left) {
+    for (int plain = 0; plain < PLAIN_STEPS && left > 1; ++plain, --left) {
+      const Proposal proposal = propose<true>(state, vector.constants);
+      commit_unblocked(state, proposal, is_blocked(proposal, vector.constants));
+    }
     const Proposal proposal = propose(state, vector.constants);
     const u32 blocked = lanes_set(is_blocked(proposal, vector.constants)) & loaded;
     if (__builtin_expect(blocked != 0, 0)) {

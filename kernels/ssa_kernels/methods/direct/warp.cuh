@@ -34,6 +34,21 @@ INLINE bool run_round(HotState& state, const HotConstants& constants, float& abr
   return opaque(state.random.counter) == end;  // or the compiler would set a flag at every branch
 }
 
+// The same with plain steps, of which each thread takes as many as it can.
+INLINE bool run_mixed_round(HotState& state, const HotConstants& constants) {
+  ROLLED for (i32 steps = 0; steps < ROUND; steps += PLAIN_STEPS + 1) {
+    ROLLED for (int plain = 0; plain < PLAIN_STEPS; ++plain) {
+      const Proposal proposal = propose<true>(state, constants);
+      if (is_blocked(proposal, constants)) break;
+      commit(state, proposal);
+    }
+    const Proposal proposal = propose(state, constants);
+    if (is_blocked(proposal, constants)) return false;
+    commit(state, proposal);
+  }
+  return true;
+}
+
 // Whether two more rounds like the last would end before the stop.
 INLINE bool is_far_from_stop(const HotState& state, const HotConstants& constants, float began) {
   const float now = folded(state.clock).high;
@@ -115,7 +130,7 @@ INLINE void run_a_while(Trajectory t, const Slice& slice) {
       if (is_hot) {
         const float began = folded(state.clock).high;
         float abruptness = 0.0f;
-        blocked = !run_round(state, constants, abruptness);
+        blocked = !(PLAIN_STEPS ? run_mixed_round(state, constants) : run_round(state, constants, abruptness));
         if (IS_FIRST_ORDER) abruptness += state.clock.low * unseen_rise(constants);
         may_speculate = is_gentle(abruptness) & is_far_from_stop(state, constants, began) & !(PATIENCE && blocked);
       }
