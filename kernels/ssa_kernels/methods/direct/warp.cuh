@@ -7,10 +7,10 @@ constexpr i32 ROUND = CHANNELS <= 8 ? 64 : 32, ROUNDS_BETWEEN_LOOKS = 8;
 // Unrolled: up to 1,536 instructions, which stay in the instruction cache.
 constexpr int UNROLLED_STEPS = STEP_OPERATIONS <= 48 ? 32 : STEP_OPERATIONS <= 96 ? 16 : STEP_OPERATIONS <= 192 ? 8 : 4;
 // Blocks on a multiprocessor. More hide more latency, but leave each thread fewer registers.
-constexpr int BLOCKS = SPECIES + CONSTANTS + CHANNELS > 48 ? 2 : MAY_HAVE_EVENTS || HAS_RATE_RULES || CHANNELS > 8 ? 4 : 5;
+constexpr int BLOCKS = SPECIES + CONSTANTS + CHANNELS > (PLAIN_STEPS ? 64 : 48) ? 2 : MAY_HAVE_EVENTS || HAS_RATE_RULES || CHANNELS > 8 ? 4 : 5;
 constexpr bool SPECULATES = !THINS && CHANNELS <= 24 && STEP_OPERATIONS <= 384;
 // A rate rule's step costs several rounds, so a blocked thread waits this many more for company.
-constexpr int PATIENCE = HAS_RATE_RULES ? 8 : 0;
+constexpr int PATIENCE = HAS_RATE_RULES ? 12 : 0;
 
 OUTLINE Outcome approach_once(Trajectory t, Clock<float> next) { return approach(t, folded(next)); }
 
