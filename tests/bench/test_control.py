@@ -35,6 +35,7 @@ def test_the_rate_planner_is_a_strong_rival_on_the_daemons_estimates(ssa):
     assert rms(errors).value < 290
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("scenario", [TRACKING, BALANCING, BRINK])
 def test_a_scenario_has_the_objective_of_its_spec(ssa, scenario):
     run = ssa.experiment("bench-spec", scenario.strain.spec)

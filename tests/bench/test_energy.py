@@ -54,6 +54,7 @@ def true_joules(board, megahertz, deadline):
     return watts * seconds + IDLE_WATTS * (deadline - seconds) if seconds <= deadline else np.inf
 
 
+@pytest.mark.long
 def test_each_clock_step_is_fitted_and_the_cheapest_cap_is_recommended(board):
     put(board.tree.gpu / "min_freq", 1_173_000_000)  # as after jetson_clocks
     document = evaluate(board, quick=False, deadline=8)
@@ -79,6 +80,7 @@ def test_each_clock_step_is_fitted_and_the_cheapest_cap_is_recommended(board):
     assert "at most 10% with each run held out, and it was met" in text
 
 
+@pytest.mark.long
 def test_a_tight_deadline_needs_a_dearer_clock_and_an_impossible_one_gets_none(board):
     assert evaluate(board, deadline=2.5).value("energy.clock_cap.recommended") == 1173
     document = evaluate(board, deadline=0.5)

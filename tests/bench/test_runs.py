@@ -21,6 +21,7 @@ def quick_run(directory, *arguments, **environment):
     return document, {each["name"]: each for each in document["measurements"]}
 
 
+@pytest.mark.long
 def test_a_quick_run_reports_what_it_measured_and_what_it_could_not(tmp_path):
     (tmp_path / "out/earlier-1").mkdir(parents=True)
     (tmp_path / "out/earlier-1/results.json").write_text("first")

@@ -34,6 +34,7 @@ def final(model, until, output, backend):
     return model.ensemble(until=until, species=[output], **options).raw[output][:, -1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "until", "output", "statistic", "truth"), PLAIN)
 def test_means_what_its_tool_means(load, backend, name, until, output, statistic, truth):
     model = load(data_path("exports", name))
@@ -41,6 +42,7 @@ def test_means_what_its_tool_means(load, backend, name, until, output, statistic
     check(final(model, until, output, backend), statistic, truth)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", AMBIGUOUS, ids=lambda case: case[0])
 def test_has_two_readings(load, backend, case):
     name, until, output, statistic, standard, dialect, own = case

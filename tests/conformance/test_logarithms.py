@@ -8,6 +8,7 @@ from tests.support.truth import assert_poisson
 POWERS = [(10, 3), (10, 15), (10, -3), (10, 40), (2, 29), (3, 5), (5, 3), (7, 7), (0.5, 29)]
 
 
+@pytest.mark.long
 def test_in_laws_triggers_and_initial_values(ssa, backend):
     model = ssa.load(
         b"""

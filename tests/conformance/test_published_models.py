@@ -116,6 +116,7 @@ def test_an_irreversible_net_rate_is_named_at_load_and_when_it_turns_negative(lo
         model.ensemble(until=1, seed=1)
 
 
+@pytest.mark.long
 def test_modules_run_once_their_open_value_is_set(load):
     model = load(data_path("models", "antimony_modules.ant"))
     with pytest.raises(ssa_client.RequestError, match="C_A_x"):
@@ -126,6 +127,7 @@ def test_modules_run_once_their_open_value_is_set(load):
     assert abs(result.mean["x"][-1] - 10 * survival) < 4 * error
 
 
+@pytest.mark.long
 def test_a_trigger_above_zero_does_not_fire_at_zero(load, backend):
     model = load(data_path("models", "tang2010_polyq.xml"))
     deaths = "PIdeath + p38death"

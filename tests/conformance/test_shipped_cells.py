@@ -27,6 +27,7 @@ def toggle_slopes(_, state, iptg, atc):
     ]
 
 
+@pytest.mark.long
 def test_a_large_toggle_follows_the_published_rate_equations(ssa, backend):
     model, size = ssa.load("toggle"), 500
     values = {each.name: each.value for each in model.describe().variables}
@@ -126,6 +127,7 @@ def delayed_trajectory(times, draws):
     return samples
 
 
+@pytest.mark.long
 def test_the_oscillator_agrees_with_a_plain_delayed_simulation(ssa, backend):
     times, draws = [18, 30, 60, 120, 180], random.Random(1)
     plain = np.array([delayed_trajectory(times, draws) for _ in range(400)])

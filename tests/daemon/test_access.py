@@ -160,6 +160,7 @@ def test_large_requests_cannot_fill_the_memory(start_daemon):
     wait_until(lambda: daemon.begin(model, **large).exception() is None, "there is room again")
 
 
+@pytest.mark.long
 def test_a_flood_of_control_calls_cannot_starve_an_experiment(start_daemon):
     daemon = start_daemon(max_control_jobs=4, max_batch_jobs=4)
     model = daemon.load(BIRTH_DEATH)

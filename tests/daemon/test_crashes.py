@@ -50,6 +50,7 @@ def refusals(tmp_path):
     return find
 
 
+@pytest.mark.long
 def test_a_request_in_flight_at_two_crashes_is_refused_for_a_while(start_daemon):
     daemon = start_daemon(backend="cpu")
     model = daemon.load(BIRTH_DEATH)

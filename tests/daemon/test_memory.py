@@ -55,6 +55,7 @@ def wide_quantiles(trajectories):
     return {"times": np.linspace(0, 1e-9, 1000), "quantile_levels": [0.5], "seed": 1} | values
 
 
+@pytest.mark.long
 def test_tallies_count_as_they_grow(small):
     gene = small.load(example("gene"))
     medians = read_array(small.run(gene, **wide_quantiles(301)), "quantiles").reshape(1000, 2)

@@ -126,6 +126,7 @@ def test_only_a_sticky_error_ends_the_process(start_daemon):
         daemon.run(model, times=[700], **POISON)
 
 
+@pytest.mark.long
 def test_a_hung_kernel_ends_the_process_but_a_pause_does_not(start_daemon):
     daemon = start_daemon(command=faulty("time.sleep(600)"), max_slice_seconds=1)
     model = daemon.load(BIRTH_DEATH)

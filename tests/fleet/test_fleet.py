@@ -291,6 +291,7 @@ def test_nodes_of_two_numerics_versions_are_refused(nodes, fleet, start_daemon):
         worker.wait()
 
 
+@pytest.mark.long
 def test_the_manuals_certificates_and_a_scheduler_that_is_empty_and_then_gone(tmp_path):
     manual = Path(__file__).parents[2] / "docs" / "fleet.md"
     (recipe,) = re.findall(r"```sh\n(key=.*?)```", manual.read_text("utf-8"), re.DOTALL)

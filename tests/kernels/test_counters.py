@@ -39,6 +39,7 @@ def check_large_counts(backend, points):
     assert (births + deaths)[:, -1].sum() == chunk.events
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("points", [3, 2000])
 def test_a_count_beyond_float32_stays_exact_and_changes_no_bits(backend, points):
     check_large_counts(backend_named(backend), points)

@@ -60,6 +60,7 @@ def test_each_firing_keeps_its_own_values_and_a_lapsed_trigger_can_cancel(ssa, b
     assert [mean[name][-1] for name in names[1:]] == [9, 0, 1]
 
 
+@pytest.mark.long
 def test_bursts_are_geometric(run):
     text = "=> S; 2\nP => ; P\nS = 0; P = 0\nat S > 0: S = 0, P = P + poisson(exponential(0.1))"
     result = run(text, times=[30], trajectories=10_000)

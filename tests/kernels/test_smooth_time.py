@@ -22,15 +22,16 @@ def test_a_sine_wave_of_births(run, backend):
     assert_poisson(result, "X", [10 + 5 * (math.sin(5) - math.cos(5)) - 5 * math.exp(-5)])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("law", "start", "until", "mean"),
     [
         (PULSE, 0, 10, 10 * math.sqrt(math.pi)),
         ("piecewise(10, sin(2*pi*time/24) > 0, 0)", 0, 30, 180),
-        pytest.param("2 + 2*cos(50*time)", 1e9, 1e9 + 3, None, marks=pytest.mark.long),
-        pytest.param("1/(1.5 + time - time)", 0, 3000, 2000, marks=pytest.mark.long),
-        pytest.param("1e9*(1 - exp(-1e-9*time))", 0, 10, 50, marks=pytest.mark.long),
-        pytest.param("atan(time)", 0, 1, math.pi / 4 - math.log(2) / 2, marks=pytest.mark.long),
+        ("2 + 2*cos(50*time)", 1e9, 1e9 + 3, None),
+        ("1/(1.5 + time - time)", 0, 3000, 2000),
+        ("1e9*(1 - exp(-1e-9*time))", 0, 10, 50),
+        ("atan(time)", 0, 1, math.pi / 4 - math.log(2) / 2),
     ],
 )
 def test_births_are_poisson_with_the_law_s_integral(run, law, start, until, mean):
@@ -40,11 +41,13 @@ def test_births_are_poisson_with_the_law_s_integral(run, law, start, until, mean
     assert result.events == round(result.mean["X"][0] * 4000)  # a miss is no event
 
 
+@pytest.mark.long
 def test_a_smooth_law_that_turns_negative_is_an_error(run):
     with pytest.raises(ssa_client.SimulationError, match=r"reaction birth.* gives -"):
         run("birth: => X; 10*(c + sin(time))\nX = 0; c = 0.5", until=10)
 
 
+@pytest.mark.long
 def test_an_inducer_seeps_in_whatever_the_grid_and_through_a_continuation(run):
     text = "=> X; 10*I\nX = 0; I = 0; u = 1; I' = (u - I)/2"
     options = {"trajectories": 20_000, "species": ["X", "I"], "inputs": {"u": {4: 0}}}
@@ -68,6 +71,7 @@ def test_what_is_washed_out_never_turns_negative(ssa, backend):
     assert mean["z"] == pytest.approx([0.4, 0.4], rel=1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("law", "rest", "until", "mean"),
     [
@@ -96,12 +100,14 @@ def test_a_rule_faster_than_time_can_resolve_is_an_error(ssa, backend):
         )
 
 
+@pytest.mark.long
 def test_reactions_drive_a_rate_rule(run):
     text = "Off => On; Off\nOn => Off; On\nOff = 1; On = 0; y = 0; y' = On - y"
     raw = run(text, times=[30], species=["y"], trajectories=5000, raw=True).raw
     assert stats.kstest(raw["y"][:, 0], "uniform").pvalue > 1e-4
 
 
+@pytest.mark.long
 def test_a_cell_grows_and_divides(run):
     result = run(DIVIDING, times=[139.63], species=["P", "V"], trajectories=5000)
     volume = math.exp(0.1 * 139.63) / 2**20
@@ -137,6 +143,7 @@ def test_nothing_brief_or_small_is_passed_over(ssa, backend, rule, until, value)
     assert result.mean["y"] == pytest.approx([value], rel=2e-4 if "piece" in rule else 2e-5, abs=0)
 
 
+@pytest.mark.long
 def test_a_trigger_of_counts_and_a_rate_rule_fires_where_either_takes_it(run):
     text = "=> X; 1\nX = 0; y = 0; V = 1; V' = V/10\nat X + 10*ln(V) > 1.5: y = time"
     result = run(text, times=[2], species=["y"], trajectories=20_000)

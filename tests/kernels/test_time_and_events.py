@@ -145,6 +145,7 @@ def test_a_continuation_does_not_repeat_an_event(run):
     assert (second.mean["Z"], second.mean["y"]) == (1, 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("events", "message"),
     [

@@ -84,6 +84,7 @@ def test_throttled_work_keeps_its_bits_and_gets_an_estimate(start_jetson, tree, 
     assert result.estimated_joules == pytest.approx(used, rel=0.3)
 
 
+@pytest.mark.long
 def test_a_time_budget_still_gives_trajectories_at_a_low_duty(start_jetson, tree):
     tree.set_celsius(94)
     daemon = start_jetson()
@@ -98,6 +99,7 @@ def test_a_time_budget_still_gives_trajectories_at_a_low_duty(start_jetson, tree
     wait_until(lambda: problems(daemon) == {"hot"}, "it warns")
 
 
+@pytest.mark.long
 def test_control_does_not_wait_for_held_batch_work(start_jetson, tree):
     daemon = start_jetson(power_budget=3)
     model = daemon.load(BIRTH_DEATH)
@@ -113,6 +115,7 @@ def test_control_does_not_wait_for_held_batch_work(start_jetson, tree):
     assert "3 W is below the idle power" in daemon.info().power.problems[0]
 
 
+@pytest.mark.long
 def test_other_processes_are_named_until_they_stop(start_jetson, tree):
     daemon = start_jetson()
     wait_until(lambda: has_metric(daemon, "ssa_idle_power_watts"), "it has seen the board at rest")
@@ -207,6 +210,7 @@ def test_a_wrong_setting_is_named(tmp_path, setting, value, message):
     assert message in run.stderr
 
 
+@pytest.mark.long
 def test_an_idle_daemon_spins_no_core(start_jetson):
     daemon = start_jetson()
     before = daemon.metric("process_cpu_seconds_total")

@@ -43,6 +43,7 @@ def test_the_doctor_says_what_to_fix(tmp_path, tree):
     assert "max_freq" in no_cap
 
 
+@pytest.mark.long
 def test_sensors_that_hang_go_absent_and_hold_up_nothing(tree, monkeypatch):
     power, released = power_on(tree.root), threading.Event()
     power.start()

@@ -74,6 +74,7 @@ def test_the_configuration_is_valid_and_every_alert_is_tested():
     assert {case["name"] for case in cases} == {rule["alert"] for rule in RULES}
 
 
+@pytest.mark.long
 def test_every_query_finds_data_on_a_working_daemon(start_jetson, tmp_path):
     daemon = start_jetson()
     # Idle power is measured only at rest, and the work below leaves none.

@@ -51,6 +51,7 @@ objective.track = "rfp"
 )
 
 
+@pytest.mark.long
 def test_without_readings_the_estimate_is_the_ensemble(experiment, ssa, backend):
     count, times = 4000, np.array([0.7, 2.6, 3.4, 3.5, 6])
     spec = f"{READS_X}particles = {count}\ninput.u = {{ safe = 1 }}"
@@ -135,6 +136,7 @@ def test_a_spec_sets_the_room_for_pending_firings(experiment, backend):
     assert_mean(after_a_rush("max_pending = 700").mean["M"], 100, 100, 64)
 
 
+@pytest.mark.long
 def test_a_forecast_counts_what_is_pending(experiment, backend):
     spec = f'{READS_X}period = 1\nhorizon = 3\nobjective.track = "M"\nparticles = 2000\n'
     spec += "input.begins = { choices = [0, 40], safe = 40 }\nsearch.forecast_trajectories = 2000"

@@ -68,6 +68,7 @@ def test_retired_cells_give_their_memory_back(experiment):
     assert claimed() < full / 3
 
 
+@pytest.mark.long
 def test_a_schedule_that_would_be_copied_for_every_cell_is_counted(start_daemon, tmp_path):
     daemon = start_daemon(backend="cpu", max_experiment_bytes=100 << 20)
     with ssa_client.connect(daemon.address) as ssa:
@@ -80,6 +81,7 @@ def test_a_schedule_that_would_be_copied_for_every_cell_is_counted(start_daemon,
         assert ssa.experiment("run").info.resident_bytes > 10 * 5000 * 100
 
 
+@pytest.mark.long
 def test_a_loop_keeps_the_room_for_its_steps_when_memory_fills(start_daemon, tmp_path):
     daemon = start_daemon(backend="cpu", max_experiment_bytes=30 << 20)
     with ssa_client.connect(daemon.address) as ssa:

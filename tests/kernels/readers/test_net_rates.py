@@ -59,6 +59,7 @@ def test_a_law_of_countless_terms_is_left_whole():
     assert len(Read(f"S -> P; S*v9; v0 := S{rules}{START}").rates()) == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("law", "start"),
     [(RATIO, (100, 1000)), (RATIO, (0, 1100)), (f"{HALF} + 0.5*{RATIO}", (100, 1000))],
