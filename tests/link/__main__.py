@@ -30,7 +30,7 @@ WELL_UNDER_WAY_SECONDS = 16  # past the two pings that gRPC allows by default
 HELD = """
 import os, time
 from ssa_daemon.cli import main
-from ssa_kernels.tasks.backend import Chunk
+from ssa_kernels import Chunk
 
 def advance(chunk, seconds, advance=Chunk.advance):
     if chunk._ensemble.spec.seed == 666 and os.path.exists(os.environ["HOLD"]):
