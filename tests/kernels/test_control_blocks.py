@@ -96,8 +96,8 @@ SCHEDULE = Schedule(np.linspace(0, 1, 500), np.arange(500) % 2.0)
 def test_a_step_holds_no_more_than_it_said(changes, frame):
     run = controller("cpu", **changes)
     run.begin(frame_of(1, target=TARGET)).run()  # for what is made once
-    clouds = [run.engine.pool.take() for _ in frame.cells]
-    run.engine.pool.take = clouds.pop
+    clouds = run.engine.pool.take(len(frame.cells))
+    run.engine.pool.take = lambda count: [clouds.pop() for _ in range(count)]
     tracemalloc.start()
     try:
         run.begin(frame).run()

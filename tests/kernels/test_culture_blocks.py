@@ -44,7 +44,8 @@ def test_a_step_holds_no_more_than_it_said(particles, cultures, size, mean):
     run = controller("cpu", cultures=True, particles=particles)
     frame = sampled(cultures, size, mean)
     run.begin(sampled(1, 9, 0)).run()  # for what is made once
-    run.engine.pool.take = [run.engine.pool.take() for _ in frame.cells].pop
+    clouds = run.engine.pool.take(len(frame.cells))
+    run.engine.pool.take = lambda count: [clouds.pop() for _ in range(count)]
     tracemalloc.start()
     try:
         run.begin(frame).run()

@@ -26,9 +26,9 @@ def test_a_late_step_holds_no_more_than_it_said(cells, sample):
     pool, late, used = run.engine.pool, frame_of(cells, 1.5, **readings), [0]
     assert pool.used == cells * (1 + KEPT_CLOUDS)
 
-    def counting(take=pool.take):
-        used[0] = max(used[0], pool.used + 1)
-        return take()
+    def counting(count, take=pool.take):
+        used[0] = max(used[0], pool.used + count)
+        return take(count)
 
     pool.take = counting
     tracemalloc.start()

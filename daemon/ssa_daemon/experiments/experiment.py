@@ -289,7 +289,7 @@ class Experiment:
             live.steps,
             request.key,
             frame.time,
-            len((live.cell_ids | set(frame.cells)) - set(frame.retired)),
+            step.cell_count,
             request.budget_seconds,
             effort,
             NUMERICS_VERSION,

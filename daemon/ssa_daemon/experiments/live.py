@@ -116,7 +116,7 @@ class LiveExperiment:
     def claim_step(self, frame: Frame, *, may_wait: bool) -> None:
         """A snapshot that holds clouds which the step needs is waited for, or else given up."""
         known = self.cell_ids
-        cells = len(known) + sum(cell not in known for cell in frame.cells)
+        cells = len(known) + len(frame.cells) - sum(map(known.__contains__, frame.cells))
         replying = READING_FACTOR * self.compiled.result_bytes(frame)
         self._claim_for(cells, self.controller.step_bytes(frame) + replying)
         needed = len(frame.cells) * self._footprint.clouds_a_step
@@ -124,7 +124,7 @@ class LiveExperiment:
             self.end_snapshot(may_wait=may_wait)
 
     def commit(self, step: Step, frame: Frame) -> None:
-        touched = dict.fromkeys([*frame.cells, *frame.retired])  # in order, for the CPU's cache
+        touched = dict.fromkeys([*frame.cells, *frame.retired]) if frame.retired else frame.cells
         if self._schedule_bytes:
             self._schedule_bytes -= self._schedule_bytes_of(touched)
         step.commit()

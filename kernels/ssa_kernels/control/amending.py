@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ssa_kernels.control.rows import row_of
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.state import Cell, Plan
 from ssa_kernels.control.stored import Part, Parted
@@ -24,8 +25,9 @@ def carried(parted: Parted, old: ControlSetup, new: ControlSetup) -> Parted:
     particles = new.spec.particles
 
     def carry_cell(cell: Cell) -> Cell:
-        wishes = dict(zip(old.tracked, cell.wanted[1:], strict=False))
-        wanted = cell.wanted[0], *(wishes.get(name, np.nan) for name in new.tracked)
+        time, *values = np.frombuffer(cell.wanted).tolist()
+        wishes = dict(zip(old.tracked, values, strict=False))
+        wanted = row_of([time, *(wishes.get(name, np.nan) for name in new.tracked)])
         cell = cell._replace(plan=_replanned(cell.plan, old, new), wanted=wanted)
         return cell if new.spec.lag else cell._replace(past=(), moments=())
 
@@ -68,13 +70,14 @@ def _changing(program: Program) -> set[str]:
     }
 
 
-def _replanned(plan: Plan | None, old: ControlSetup, new: ControlSetup) -> Plan | None:
+def _replanned(plan: Plan, old: ControlSetup, new: ControlSetup) -> Plan:
     """The same course of inputs, in the new periods. It is safe where the old one says nothing."""
-    if plan is None:
-        return None
+    if not plan:
+        return plan
+    row = np.frombuffer(plan)
     periods = np.floor(np.arange(new.horizon) * (new.period / old.period) + 1e-9)
     periods = periods[periods < old.horizon].astype(int)
     values = np.repeat(new.safe_levers, new.horizon, axis=1)
-    for name, planned in zip(old.levers, plan.values, strict=True):
+    for name, planned in zip(old.levers, row[1:].reshape(-1, old.horizon), strict=True):
         values[list(new.levers).index(name), : len(periods)] = planned[periods]
-    return Plan(plan.time, values)
+    return row_of([row[0], *values.flat])

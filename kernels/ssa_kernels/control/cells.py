@@ -5,8 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import struct
-from collections.abc import Iterable, Sequence
-from itertools import repeat
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 
 import numpy as np
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 
 from ssa_kernels.control.chambers import StepChambers
 from ssa_kernels.control.checks import require
-from ssa_kernels.control.clouds import Cloud
 from ssa_kernels.control.commands import (
     Commands,
     constant,
@@ -24,7 +22,7 @@ from ssa_kernels.control.commands import (
     with_applied,
 )
 from ssa_kernels.control.frames import Frame
-from ssa_kernels.control.learning.memory import History
+from ssa_kernels.control.rows import row_of, table_of
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.state import Cell, Plan, State
 from ssa_kernels.runtime.packing import Fields, Floats
@@ -59,18 +57,23 @@ class StepCells:
         """For a few milliseconds of Python."""
         self.cells: list[Cell] = []
         self.keys = np.zeros(len(frame.cells), np.uint64)
+        self.alike = np.zeros(len(frame.cells), np.int64)
+        """For each cell, the first with the same past of inputs, whose work on them serves both."""
         own = (name for name, each in setup.spec.inputs.items() if not each.shared)
         self._safe_commands = {name: constant(setup.safe_values[name]) for name in own}
         self.restarted: list[int] = []
         """The cells whose last time must have been wrong."""
         self.learned, self.known = state.learned, len(state.cells)
-        self.histories: list[History] = []
-        """With `learned`, as the step's readings leave them."""
+        self.turns: list[int] = []
+        self.biases: list[bytes] = []
+        self.pushes: Mapping[str, float] = {}
+        """These three and `learned` are as the step's readings leave them."""
 
     def enter(self) -> Script[None]:
-        """Fills `cells` and `keys`."""
+        """Fills `cells`, `keys` and `alike`."""
         known, now, inputs = self._state.cells, self._frame.time, self._setup.spec.inputs
         is_as_advised = all(inputs[name].shared for name in self._frame.applied)
+        firsts: dict[object, int] = {}
 
         def enter_cells(part: slice) -> None:
             names = self._frame.cells[part]
@@ -81,6 +84,10 @@ class StepCells:
                 for index, name in enumerate(names, part.start)
             ]
             self.keys[part] = self._keys(names, [cell.steps for cell in cells])
+            self.alike[part] = [
+                firsts.setdefault((id(c.commands), c.chamber, c.time, c.inputs_seen), index)
+                for index, c in enumerate(cells, part.start)
+            ]
             self.cells += cells
 
         yield from in_turn(enter_cells, len(self.keys), self.cells_at_once)
@@ -95,48 +102,44 @@ class StepCells:
 
     def task_fields(
         self,
-        indices: Sequence[int],
-        clouds: Sequence[Cloud | None] | None,
+        indices: NDArray[np.int64],
+        clouds: NDArray[np.int64] | None,
         *,
         planning: bool = False,
     ) -> Script[Fields]:
         """The chosen cells, with their inputs from the start on. A plan replaces later commands.
 
-        Each starts at the frame's time from its place in `clouds`, or else from its last step.
+        Each starts at the frame's time from its address in `clouds`, or else from its last step.
+        The address 0 stands for the priors.
         """
-        cells, inputs = np.zeros(len(indices), CELL.dtype), list[bytes]()
-        has_events = bool(self._setup.program.events)
-        places: dict[object, int] = {}
+        if clouds is None:
+            last = [self.cells[index].cloud for index in indices.tolist()]
+            sources = np.array([cloud.address if cloud else 0 for cloud in last], np.int64)
+        else:
+            sources = clouds[indices]
+        resumes = (sources != 0) & bool(self._setup.program.events)
+        kinds, kind_of = np.unique(2 * self.alike[indices] + resumes, return_inverse=True)
+        seen_by = self._seen_before if clouds is None else self.seen_now
+        starts, places, inputs = list[float](), [0], list[bytes]()
 
-        def add_cells(part: slice) -> None:
-            chosen = [self.cells[index] for index in indices[part]]
-            sources = (
-                [c.cloud for c in chosen] if clouds is None else [clouds[i] for i in indices[part]]
-            )
-            starts = [cell.time if clouds is None else self._frame.time for cell in chosen]
-            seen: Iterable[tuple[float, ...]] = repeat(())
-            if has_events:
-                seen_by = self._seen_before if clouds is None else self.seen_now
-                seen = [seen_by(c) if has else () for c, has in zip(chosen, sources, strict=True)]
-            keys = [
-                (id(cell.commands), cell.chamber, start, values)
-                for cell, start, values in zip(chosen, starts, seen, strict=False)
-            ]
-            changes, before = list[_Change](), sum(map(len, inputs)) // INPUT.size
-            for key, cell in dict(zip(keys, chosen, strict=True)).items():
-                if key not in places:
-                    places[key] = before + len(changes)
-                    changes += self._input_changes(cell, *key[2:], planning)
-            cells[part] = CELL.table(
-                cloud=np.array([cloud.address if cloud else 0 for cloud in sources], np.uint64),
-                key=self.keys[indices[part]],
-                start=np.array(starts),
-                first_input=np.array([places[key] for key in keys]),
-            )
-            times, values, slots = np.array(changes).reshape(-1, 3).T
+        def add_kinds(part: slice) -> None:
+            changes: list[_Change] = []
+            for kind in kinds[part].tolist():
+                cell = self.cells[kind // 2]
+                starts.append(cell.time if clouds is None else self._frame.time)
+                seen = seen_by(cell) if kind % 2 else ()
+                changes += (own := self._input_changes(cell, starts[-1], seen, planning))
+                places.append(places[-1] + len(own))
+            times, values, slots = np.array(changes).T
             inputs.append(INPUT.table(time=times, value=values, variable=slots).tobytes())
 
-        yield from in_turn(add_cells, len(indices), self.cells_at_once)
+        yield from in_turn(add_kinds, len(kinds), self.cells_at_once)
+        cells = CELL.table(
+            cloud=sources,
+            key=self.keys[indices],
+            start=np.array(starts)[kind_of],
+            first_input=np.array(places)[kind_of],
+        )
         return {"cells": cells, "inputs": b"".join(inputs)}
 
     def latest_values(self, part: slice) -> Floats:
@@ -155,13 +158,11 @@ class StepCells:
         shared = self.rest_of([each.plan for each in chambers], then_safe)
         return np.where(self._setup.is_shared[:, None], shared[of], own)
 
-    def rest_of(self, given: Sequence[Plan | None], then_safe: bool) -> Floats:
-        setup = self._setup
-        unplanned = Plan(self._frame.time, np.repeat(setup.safe_levers, setup.horizon, axis=1))
-        plans = [plan or unplanned for plan in given]
-        joined = b"".join([plan.values.tobytes() for plan in plans])  # quicker than concatenating
-        values = np.frombuffer(joined).reshape(len(plans), -1, setup.horizon)
-        elapsed = (self._frame.time - np.array([plan.time for plan in plans])) / setup.period
+    def rest_of(self, plans: Sequence[Plan], then_safe: bool) -> Floats:
+        setup, now = self._setup, self._frame.time
+        rows = table_of(plans, row_of(now) + row_of(setup.safe_levers.repeat(setup.horizon)))
+        values = rows[:, 1:].reshape(len(plans), -1, setup.horizon)
+        elapsed = (now - rows[:, 0]) / setup.period
         shifts = np.clip(np.floor(elapsed + 0.5), 0, setup.horizon).astype(int)
         rests = np.empty_like(values)
         rests[:] = setup.safe_levers if then_safe else values[..., -1:]
@@ -222,7 +223,7 @@ class StepCells:
         elif self._is_far_ahead(since):
             self.restarted.append(index)
             since, held = -math.inf, last_held(cell.commands)
-            cell = cell._replace(cloud=None, time=frame.time, commands=held, plan=None, doubts=())
+            cell = cell._replace(cloud=None, time=frame.time, commands=held, plan=b"", doubts=())
         elif since > frame.time:
             require(
                 False,

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from ssa_kernels.control.checks import check_count, require
 from ssa_kernels.control.commands import constant, last_held, with_applied, with_command
 from ssa_kernels.control.frames import Frame
+from ssa_kernels.control.rows import row_of
 from ssa_kernels.control.setup import ControlSetup
-from ssa_kernels.control.state import Chamber, Plan, State
+from ssa_kernels.control.state import Chamber, State
 from ssa_kernels.runtime.packing import Floats
 from ssa_kernels.tasks.ensemble.request import Schedule
 
@@ -87,7 +88,7 @@ class StepChambers:
                 since = now
             if plans is not None and commands:
                 if are_new[place] or not plan:
-                    plan = Plan(now, plans[place].copy())
+                    plan = row_of([now, *plans[place].flat])
                 actions = zip(self._setup.levers, plans[place, :, 0].tolist(), strict=True)
                 commands = commands | {
                     each: with_command(commands[each], now, action)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from heapq import heapify, heappop, heappush
-from itertools import count
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,24 +13,23 @@ from ssa_kernels.runtime.devices.device import Buffer, Device
 SLAB_BYTES = 2**20
 
 
-@dataclass(order=True, slots=True)
+@dataclass(eq=False, slots=True)
 class _Slab:
-    number: int
-    buffer: Buffer = field(compare=False)
-    places: int = field(compare=False)
-    free: list[int] = field(compare=False, default_factory=list)
+    buffer: Buffer
+    places: int
+    free: list[int]
+    """Addresses. Any thread may append one, so they are taken from the front."""
 
 
 class Cloud:
-    __slots__ = ("_returned", "address", "slab")
+    __slots__ = ("address", "slab")
 
-    def __init__(self, slab: _Slab, address: int, returned: list[tuple[_Slab, int]]) -> None:
+    def __init__(self, slab: _Slab, address: int) -> None:
         self.slab = slab
         self.address = address
-        self._returned = returned
 
     def __del__(self) -> None:
-        self._returned.append((self.slab, self.address))
+        self.slab.free.append(self.address)
 
 
 class CloudPool:
@@ -44,43 +41,34 @@ class CloudPool:
         """How many clouds its memory has room for."""
         self._device = device
         self._values = values
-        self._numbers = count()
-        self._with_room: list[_Slab] = []  # a heap: the oldest fill first, so that others empty
-        self._returned: list[tuple[_Slab, int]] = []
-        self._taken = 0
+        self._slabs: list[_Slab] = []
 
     @property
     def used(self) -> int:
-        return self._taken - len(self._returned)
+        return self.places - sum([len(slab.free) for slab in self._slabs])
 
-    def take(self) -> Cloud:
-        if self._returned:
-            self._collect()
-        if not self._with_room:
-            places = max(1, min(self.places // 4, SLAB_BYTES // self.cloud_bytes))
-            slab = self._add(places)
-            slab.free += reversed(self._addresses(slab))
-            self._with_room.append(slab)
-        slab = self._with_room[0]
-        if len(slab.free) == 1:
-            heappop(self._with_room)
-        self._taken += 1
-        return Cloud(slab, slab.free.pop(), self._returned)
+    def take(self, count: int) -> list[Cloud]:
+        """The oldest slabs fill first, so that others empty."""
+        clouds: list[Cloud] = []
+        with_room = (slab for slab in self._slabs if slab.free)
+        while len(clouds) < count:
+            most = min(self.places // 4, SLAB_BYTES // self.cloud_bytes)
+            clouds += _take(next(with_room, None) or self._add(max(1, most)), count - len(clouds))
+        return clouds
 
     def adopt(self, data: bytes) -> list[Cloud]:
         """Makes a slab of these clouds."""
-        slab = self._add(len(data) // self.cloud_bytes, data)
-        self._taken += slab.places
-        return [Cloud(slab, address, self._returned) for address in self._addresses(slab)]
+        count = len(data) // self.cloud_bytes
+        return _take(self._add(count, data), count)
 
     def read(self, clouds: Sequence[Cloud]) -> bytes:
         """One after the other, with one copy from each slab."""
-        by_slab: dict[int, list[Cloud]] = {}
+        by_slab: dict[_Slab, list[Cloud]] = {}
         for cloud in clouds:
-            by_slab.setdefault(cloud.slab.number, []).append(cloud)
+            by_slab.setdefault(cloud.slab, []).append(cloud)
         contents = {}
-        for held in by_slab.values():
-            buffer, addresses = held[0].slab.buffer, [cloud.address for cloud in held]
+        for slab, held in by_slab.items():
+            buffer, addresses = slab.buffer, [cloud.address for cloud in held]
             start = min(addresses)
             length = (max(addresses) - start) // 8 + self._values
             span = self._device.read(buffer, start - buffer.address, length)
@@ -92,15 +80,13 @@ class CloudPool:
         """Frees empty slabs for as long as it has more places than that."""
         if self.places <= places:
             return
-        self._collect()
         kept = []
-        for slab in self._with_room:
+        for slab in self._slabs:
             if self.places > places and len(slab.free) == slab.places:
                 self.places -= slab.places
             else:
                 kept.append(slab)
-        heapify(kept)
-        self._with_room = kept
+        self._slabs = kept
 
     def _add(self, places: int, data: bytes = b"") -> _Slab:
         device, size = self._device, places * self.cloud_bytes
@@ -109,19 +95,15 @@ class CloudPool:
         else:
             buffer = device.upload(data) if data else device.allocate(size)
         self.places += places
-        return _Slab(next(self._numbers), buffer, places)
+        addresses = range(buffer.address, buffer.address + size, self.cloud_bytes)
+        self._slabs.append(slab := _Slab(buffer, places, list(addresses)))
+        return slab
 
-    def _addresses(self, slab: _Slab) -> range:
-        start = slab.buffer.address
-        return range(start, start + slab.places * self.cloud_bytes, self.cloud_bytes)
 
-    def _collect(self) -> None:
-        while self._returned:
-            slab, address = self._returned.pop()
-            if not slab.free:
-                heappush(self._with_room, slab)
-            slab.free.append(address)
-            self._taken -= 1
+def _take(slab: _Slab, most: int) -> list[Cloud]:
+    addresses = slab.free[:most]
+    del slab.free[: len(addresses)]
+    return [Cloud(slab, address) for address in addresses]
 
 
 def _mapped(size: int, data: bytes) -> Buffer:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import repeat
 
 import numpy as np
@@ -14,13 +15,15 @@ from ssa_kernels.control.clouds import Cloud
 from ssa_kernels.control.commands import Commands, still_acting, with_command
 from ssa_kernels.control.frames import Estimate, FilterStatus, Frame
 from ssa_kernels.control.objective import targets_of
+from ssa_kernels.control.rows import either, row_of, rows_of, table_of
 from ssa_kernels.control.setup import ControlSetup
-from ssa_kernels.control.state import Cell, Plan, State
+from ssa_kernels.control.state import Cell, State
 from ssa_kernels.control.times import recent_times
 from ssa_kernels.runtime.packing import Floats
 from ssa_kernels.tasks.stages import Script, in_turn
 
 _STATUSES = tuple(FilterStatus)
+_new_cell = partial(tuple.__new__, Cell)  # twice as quick as `_make`
 
 
 class Conclusion:
@@ -34,10 +37,8 @@ class Conclusion:
 
     def tracking_error(self, signals: Floats) -> float | None:
         """`signals` is [cell, tracked signal]. Each counts by its weight."""
-        width = 1 + signals.shape[1]
-        unknown = (math.nan,) * width
-        wanted = np.array([c.wanted if len(c.wanted) == width else unknown for c in self._cells])
-        wanted = wanted.reshape(-1, width)
+        unknown = row_of([math.nan] * (1 + signals.shape[1]))
+        wanted = table_of([cell.wanted for cell in self._cells], unknown)
         misses = signals - wanted[:, 1:]
         is_due = np.abs(wanted[:, :1] - self._frame.time) <= self._setup.period / 2
         counts = is_due & np.isfinite(misses)
@@ -63,9 +64,10 @@ class Conclusion:
         )
         state.learned = self._step_cells.learned
         wishes = np.empty(0) if plans is None else targets_of(frame, setup.tracked, 1)[..., 0]
+        commands_after = cache(self._commands_after)
 
         def leave(part: slice) -> None:
-            cells = self._leaving(part, clouds, estimate, plans, wishes[part])
+            cells = self._leaving(part, clouds, estimate, plans, wishes[part], commands_after)
             state.cells.update(zip(frame.cells[part], cells, strict=True))
 
         yield from in_turn(leave, len(self._cells), self._step_cells.cells_at_once)
@@ -80,26 +82,23 @@ class Conclusion:
         estimate: Estimate,
         plans: Floats | None,
         wishes: Floats,
+        commands_after: Callable[..., dict[str, Commands]],
     ) -> list[Cell]:
         """A column at a time, which is several times faster than a cell at a time."""
         cells, now, set_aside = self._cells[part], self._frame.time, estimate.readings_set_aside
         kept, wanted = [cell.plan for cell in cells], [cell.wanted for cell in cells]
-        actions: Iterable[tuple[float, ...]] = repeat(())
+        actions: Iterable[bytes] = repeat(b"")
         if plans is not None:
             # A plan that is only the rest of the last one keeps that one's clock.
             rests = self._step_cells.remaining_plans(part, then_safe=True)
-            are_new = (plans[part] != rests).any(axis=(1, 2))
-            kept = [
-                Plan(now, plan.copy()) if is_new else old
-                for plan, is_new, old in zip(plans[part], are_new.tolist(), kept, strict=True)
-            ]
-            wanted = list(zip(repeat(now + self._setup.period), *wishes.T.tolist(), strict=False))
-            actions = zip(*plans[part, :, 0].T.tolist(), strict=True)
+            kept = either((plans[part] != rests).any(axis=(1, 2)), rows_of(plans[part], now), kept)
+            wanted, actions = rows_of(wishes, now + self._setup.period), rows_of(plans[part, :, 0])
+        oldest = [cell.oldest_time for cell in cells] if self._setup.spec.lag else repeat(now)
         seen = map(self._step_cells.seen_now, cells)
         columns = {
             "cloud": clouds[part],
             "time": repeat(now),
-            "commands": map(self._commands_after, cells, actions),
+            "commands": map(commands_after, self._step_cells.alike[part].tolist(), actions, oldest),
             "steps": [cell.steps + 1 for cell in cells],
             "log_likelihood": estimate.log_likelihood[part].tolist(),
             "status": map(_STATUSES.__getitem__, estimate.status[part].tolist()),
@@ -109,24 +108,23 @@ class Conclusion:
             "doubts": [cell.doubts for cell in cells],
             "inputs_seen": seen if self._setup.program.events else repeat(()),
             "chamber": [cell.chamber for cell in cells],
-            "history": self._step_cells.histories[part],
+            "turn": self._step_cells.turns[part],
+            "biases": self._step_cells.biases[part],
+            "pushes": repeat(self._step_cells.pushes),
         }
         ordered = (
             columns[n] if n in columns else repeat(Cell._field_defaults[n]) for n in Cell._fields
         )
-        return list(map(Cell._make, zip(*ordered, strict=False)))
+        return list(map(_new_cell, zip(*ordered, strict=False)))
 
-    def _commands_after(self, cell: Cell, actions: tuple[float, ...]) -> dict[str, Commands]:
-        """`actions` are the levers', or none."""
-        setup, now, known = self._setup, self._frame.time, self._left_commands
-        oldest = cell.oldest_time if setup.spec.lag else now
-        if (key := (id(cell.commands), actions, oldest)) not in known:
-            commands = {
-                name: still_acting(held, setup.memories[name], oldest)
-                for name, held in cell.commands.items()
-            }
-            for name, action in zip(setup.levers, actions, strict=False):
-                if name in commands:
-                    commands[name] = with_command(commands[name], now, action)
-            known[key] = known.setdefault(tuple(commands.items()), commands)
-        return known[key]
+    def _commands_after(self, index: int, actions: bytes, oldest: float) -> dict[str, Commands]:
+        """`actions` is the row of the levers', or empty."""
+        setup = self._setup
+        commands = {
+            name: still_acting(held, setup.memories[name], oldest)
+            for name, held in self._cells[index].commands.items()
+        }
+        for name, action in zip(setup.levers, memoryview(actions).cast("d"), strict=False):
+            if name in commands:
+                commands[name] = with_command(commands[name], self._frame.time, action)
+        return self._left_commands.setdefault(tuple(commands.items()), commands)

@@ -137,6 +137,11 @@ class Step(ScriptRunner):
                 pass
         return self.result
 
+    @property
+    def cell_count(self) -> int:
+        """Of the whole experiment, once the step has its result."""
+        return len(self._next_state.cells)
+
     def commit(self) -> None:
         self._controller.state = self._next_state
 
@@ -170,7 +175,7 @@ class Step(ScriptRunner):
             plans = np.stack([decided[name] for name in setup.levers], axis=1)
             decision = bare_decision(setup, plans, PlanStatus.COMPLETE)
         elif frame.target is not None:
-            rollouts = Rollouts(engine, effort, step_cells, frame, filters.clouds, allowance)
+            rollouts = Rollouts(engine, effort, step_cells, frame, filters.addresses, allowance)
             decision, work = yield from plan(rollouts, step_cells, frame)
             plans = np.stack(list(decision.plan.values()), axis=1)
         conclusion, error = Conclusion(setup, old, frame, step_cells), None

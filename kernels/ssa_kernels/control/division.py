@@ -44,8 +44,8 @@ def take_portions(
 
     def take(part: slice) -> None:
         turns: dict[int, list[tuple[int, int, Portion]]] = {}
-        for index in chosen[part]:
-            source, target = cells[index].cloud, engine.pool.take()
+        for index, target in zip(chosen[part], engine.pool.take(len(chosen[part])), strict=True):
+            source = cells[index].cloud
             assert source
             cells[index] = cells[index]._replace(cloud=target, portions=())
             for turn, portion in enumerate(due[frame.cells[index]]):

@@ -47,7 +47,8 @@ class Filter:
         self.clouds: list[Cloud] = []
         self.described = np.zeros((count, setup.cloud_rows, 2 + len(setup.spec.quantiles)))
         """[cell, row of the cloud, mean and sd and quantiles]"""
-        self._addresses = np.zeros(count, np.int64)
+        self.addresses = np.zeros(count, np.int64)
+        """Of `clouds`."""
         self._outcomes = np.zeros(count, RESAMPLED)
         self._misfits = self._outcomes["least_misfit"]
         """Infinite where every particle failed."""
@@ -61,7 +62,7 @@ class Filter:
         failed = np.flatnonzero(np.isinf(self._misfits))
         for index in failed.tolist():
             cells[index] = cells[index]._replace(cloud=None, doubts=())
-        yield from self._weigh(failed, [None] * len(cells), _SECOND_STAGE, self._is_read)
+        yield from self._weigh(failed, np.zeros_like(everyone), _SECOND_STAGE, self._is_read)
 
         first = self._outcomes.copy()
         increments, effective_sizes = first["log_likelihood"], first["effective_size"]
@@ -92,8 +93,8 @@ class Filter:
         )
 
     def _take_clouds(self, part: slice) -> None:
-        self.clouds += [self._engine.pool.take() for _ in range(part.start, part.stop)]
-        self._addresses[part] = [cloud.address for cloud in self.clouds[part]]
+        self.clouds += self._engine.pool.take(part.stop - part.start)
+        self.addresses[part] = [cloud.address for cloud in self.clouds[part]]
 
     def _find_unexplained(self, collapsed: Indices) -> Script[None]:
         """The readings that are too far from every particle, or all if only together they are."""
@@ -102,7 +103,7 @@ class Filter:
 
         def find(part: slice) -> None:
             cells = collapsed[part]
-            signals = self._addresses[cells] + 8 * particles * len(setup.columns)
+            signals = self.addresses[cells] + 8 * particles * len(setup.columns)
             given = signals, len(cells), particles, setup.measure_table, measures
             found = Zeros((len(cells), measures), np.int64)
             arguments = *given, self._readings[cells], found
@@ -118,7 +119,7 @@ class Filter:
         """A glitch in one channel costs neither the other channels nor the likelihood."""
         is_used = self._is_read & ~self._is_unexplained
         others = collapsed[is_used[collapsed].any(axis=1)]
-        yield from self._weigh(others, self.clouds, _SECOND_STAGE, is_used)
+        yield from self._weigh(others, self.addresses, _SECOND_STAGE, is_used)
         increments[others] = self._outcomes["log_likelihood"][others]
         unweighed = self._misfits > _COLLAPSE
         increments[unweighed] = 0.0
@@ -152,7 +153,7 @@ class Filter:
             is_used = self._is_read & ~self._is_unexplained
             is_used[:, believed] = True
             chosen, channels = np.array(indices), setup.channels_changing(believed)
-            yield from self._weigh(chosen, self.clouds, _SCATTER_STAGE, is_used, channels)
+            yield from self._weigh(chosen, self.addresses, _SCATTER_STAGE, is_used, channels)
             yield from self._describe(chosen)
             for index in chosen[self._misfits[chosen] <= _COLLAPSE].tolist():
                 doubts = tuple(each for each in cells[index].doubts if each[0] not in believed)
@@ -163,7 +164,7 @@ class Filter:
     def _weigh(
         self,
         chosen: Indices,
-        sources: Sequence[Cloud | None] | None,
+        sources: Indices | None,
         number: int,
         is_used: NDArray[np.bool_],
         channels: Sequence[int] = (),
@@ -186,11 +187,11 @@ class Filter:
                 readings=np.where(is_used[cells], self._readings[cells], np.nan),
                 **self.learner.fields,
                 **fields,
-                **(yield from self._step_cells.task_fields(cells.tolist(), sources)),
+                **(yield from self._step_cells.task_fields(cells, sources)),
             )
             sizes = len(cells), setup.spec.particles, 2 + setup.cloud_rows
             stage = Stage(engine, self._effort, resident, task, *sizes)
-            into = self._step_cells.keys[cells], self._addresses[cells]
+            into = self._step_cells.keys[cells], self.addresses[cells]
             self._outcomes[cells] = yield from filter_step(stage, *into, gate, look)
             if number != _FIRST_STAGE and np.isinf(self._misfits[cells]).any():
                 raise self._hopeless(stage.failure)
@@ -202,7 +203,7 @@ class Filter:
         def describe(part: slice) -> None:
             places, rows = np.divmod(np.arange(part.start, part.stop), count)
             cells, rows = chosen[places], setup.described_rows[rows]
-            addresses = self._addresses[cells] + 8 * particles * rows
+            addresses = self.addresses[cells] + 8 * particles * rows
             self.described[cells, rows] = engine.describe(addresses, particles)
 
         size = max(1, engine.sizes.piece_values // particles)

@@ -103,7 +103,7 @@ def remember(
         for name, readings in zip(frame.cells[part], readings_of(frame, part), strict=True):
             before, cell = old.cells.get(name), new.cells.get(name)
             if before and cell and before.time <= cell.time:  # else its last time was wrong
-                kept = before._replace(past=(), commands={}, plan=None, portions=())
+                kept = before._replace(past=(), commands={}, plan=b"", portions=())
                 earliest = _earliest(reached.get(name, cell.time), lag)
                 moment = Moment(frame.time, readings, portions.get(name, ()))
                 cell = cell._replace(past=(*before.past, kept), moments=(moment,))

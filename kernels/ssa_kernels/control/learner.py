@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,10 @@ from ssa_kernels.control.engine import PREDICTING, Engine
 from ssa_kernels.control.frames import ModelCheck
 from ssa_kernels.control.learning.adapting import Evidence, belief_for, evidence_of, updated
 from ssa_kernels.control.learning.flags import Watch
-from ssa_kernels.control.learning.memory import Belief, History
+from ssa_kernels.control.learning.memory import Belief
 from ssa_kernels.control.learning.parameters import RETURN_FRAMES
 from ssa_kernels.control.learning.sums import total
+from ssa_kernels.control.rows import either, rows_of, table_of
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.runtime.devices.device import Zeros
 from ssa_kernels.runtime.devices.workspace import Workspace
@@ -27,7 +27,7 @@ from ssa_kernels.tasks.stages import Script, in_turn
 _PREDICTED, _SENSITIVITY = map(PREDICTING.dtype, ["Predicted", "Sensitivity"])
 _FIRST_ROW = 2
 """Of a cloud, in the filter task's results."""
-_CELLS_AT_ONCE, _PRODUCTS_AT_ONCE = 2048, 2**19
+_PRODUCTS_AT_ONCE = 2**19
 
 
 class Learner:
@@ -35,7 +35,6 @@ class Learner:
         self._engine, self._setup, self._step_cells = engine, engine.setup, step_cells
         learned, cells = step_cells.learned, step_cells.cells
         setup, count = engine.setup, len(cells)
-        self._histories = [cell.history for cell in cells]
         belief = belief_for(setup.adapted, learned.belief, count) if setup.adapted else None
         self.learned = learned._replace(belief=belief)
         self.fields = setup.weighing_fields
@@ -52,7 +51,7 @@ class Learner:
         if not (belief := self.learned.belief):
             return {}
         factors: dict[int, list[float]] = {}  # cells of one frame have one object
-        seen = [self._histories[index].pushes for index in cells.tolist()]
+        seen = [self._step_cells.cells[index].pushes for index in cells.tolist()]
         for old in seen:
             if id(old) not in factors:
                 factors[id(old)] = [now / old.get(n, now) for n, now in belief.pushes.items()]
@@ -83,26 +82,22 @@ class Learner:
 
     def conclude(self) -> Script[ModelCheck]:
         """Also tells the step's cells what to remember."""
-        setup, belief = self._setup, self.learned.belief
-        is_read = np.logical_or.reduce(~np.isnan(self.predicted["surprise"]), axis=1).tolist()
-        read = list(compress(self._histories, is_read))
-        share = _share(self.learned.turns, read, self._step_cells.known)
-        turns, pushes = self.learned.turns + len(read), belief.pushes if belief else {}
-        biases = self._watch(share) if read else None
-
-        def remember(part: slice) -> None:
-            own = repeat(()) if biases is None else biases[part].tolist()
-            self._step_cells.histories += [
-                History(turns, new, pushes) if is_new else History(old.turn, old.biases, pushes)
-                for old, is_new, new in zip(self._histories[part], is_read[part], own, strict=False)
-            ]
-
-        yield from in_turn(remember, len(is_read), _CELLS_AT_ONCE)
-        if belief and read:
+        setup, belief, step_cells = self._setup, self.learned.belief, self._step_cells
+        is_read = np.logical_or.reduce(~np.isnan(self.predicted["surprise"]), axis=1)
+        last_turns = np.array([cell.turn for cell in step_cells.cells], np.int64)
+        share = _share(self.learned.turns, last_turns[is_read], step_cells.known)
+        turns = self.learned.turns + int(np.count_nonzero(is_read))
+        step_cells.turns = np.where(is_read, turns, last_turns).tolist()
+        step_cells.biases = biases = [cell.biases for cell in step_cells.cells]
+        step_cells.pushes = belief.pushes if belief else {}
+        if is_read.any():
+            own = rows_of(self._watch(share, biases))
+            step_cells.biases = either(is_read, own, biases)
+        if belief and is_read.any():
             belief = updated(setup.adapted, belief, (yield from self._evidence(belief)), share)
         # Its inertia goes by the number of cells that are first read.
         kept = belief if turns else None
-        self._step_cells.learned = self.learned._replace(turns=turns, belief=kept)
+        step_cells.learned = self.learned._replace(turns=turns, belief=kept)
         return ModelCheck(
             tuple(setup.spec.measures),
             self.predicted["mean"],
@@ -114,11 +109,10 @@ class Learner:
             else (),
         )
 
-    def _watch(self, share: float) -> Floats:
+    def _watch(self, share: float, biases: Sequence[bytes]) -> Floats:
         """Returns the cells' own biases, as [cell, measure]."""
         measures, watch = self._setup.spec.measures, Watch(self.learned, share)
-        none = [0.0] * len(measures)
-        own = np.array([h.biases if len(h.biases) == len(none) else none for h in self._histories])
+        own = table_of(biases, bytes(8 * len(measures))).copy()
         for index, (name, measure) in enumerate(measures.items()):
             surprises = self.predicted["surprise"][:, index]
             own[:, index] = watch.surprises(name, surprises, own[:, index], measure.outliers)
@@ -160,8 +154,8 @@ def _prior_table(setup: ControlSetup, belief: Belief) -> NDArray[Any]:
     return table
 
 
-def _share(turns: int, histories: Sequence[History], known: int) -> float:
+def _share(turns: int, last_turns: NDArray[np.int64], known: int) -> float:
     """Of the cells that are being read. The others have each had a turn since these had theirs."""
-    since = [turns - each.turn for each in histories if each.turn]
-    others = max(0, min(since)) if since else min(known, turns)
-    return len(histories) / max(1, len(histories) + others)
+    latest = int(last_turns.max(initial=0))
+    others = max(0, turns - latest) if latest else min(known, turns)
+    return len(last_turns) / max(1, len(last_turns) + others)

@@ -11,10 +11,10 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ssa_kernels.control.cells import StepCells
 from ssa_kernels.control.chambers import Flags
-from ssa_kernels.control.clouds import Cloud
 from ssa_kernels.control.engine import Engine
 from ssa_kernels.control.frames import Frame, Work
 from ssa_kernels.control.limiter import Limiter
@@ -80,7 +80,7 @@ class Rollouts:
         effort: Effort,
         step_cells: StepCells,
         frame: Frame,
-        clouds: Sequence[Cloud],
+        clouds: NDArray[np.int64],
         allowance: Allowance,
     ) -> None:
         setup = engine.setup
@@ -140,7 +140,7 @@ class Rollouts:
         self._write(previous, self.previous)
         yield from self.limiter.prepare()
         for block in spans(self.cells, self.engine.block_cells):
-            cells = range(block.start, block.stop)
+            cells = np.arange(block.start, block.stop)
             tables = yield from step_cells.task_fields(cells, self._clouds, planning=True)
             addresses = {
                 "previous": self.previous.address + previous[: block.start].nbytes,

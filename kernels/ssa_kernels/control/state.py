@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ssa_kernels.control.clouds import Cloud
 from ssa_kernels.control.commands import Commands
 from ssa_kernels.control.frames import FilterStatus
-from ssa_kernels.control.learning.memory import History, Learned
+from ssa_kernels.control.learning.memory import Learned
 from ssa_kernels.control.moments import Moment, moment_bytes
-from ssa_kernels.runtime.packing import Floats
+from ssa_kernels.control.rows import row_of
 from ssa_kernels.tasks.filter.portions import Portion
 
-
-class Plan(NamedTuple):
-    time: float
-    values: Floats
-    """[lever, horizon]"""
+Plan = bytes
+"""A row: the time at which it was made, and then [lever, horizon]. Empty if there is none."""
 
 
 class Cell(NamedTuple):
@@ -30,9 +27,9 @@ class Cell(NamedTuple):
     steps: int = 0
     log_likelihood: float = 0.0
     status: FilterStatus = FilterStatus.TRACKING
-    plan: Plan | None = None
-    wanted: tuple[float, ...] = (math.nan, math.nan)
-    """The time of the last target's first period, and its value for each tracked signal."""
+    plan: Plan = b""
+    wanted: bytes = row_of([math.nan, math.nan])
+    """A row: the time of the last target's first period, and its value for each tracked signal."""
     readings_set_aside: int = 0
     """Those that `log_likelihood` leaves out."""
     doubts: tuple[tuple[int, float, float], ...] = ()
@@ -46,7 +43,12 @@ class Cell(NamedTuple):
     """With a lag: itself as it was at a few earlier steps, the oldest first."""
     moments: tuple[Moment, ...] = ()
     """The frames that led to it from the last of those."""
-    history: History = History()
+    turn: int = 0
+    """`Learned.turns` after it was last read."""
+    biases: bytes = b""
+    """A row: for each measure, its recent mean surprise less that of all cells."""
+    pushes: Mapping[str, float] = {}
+    """`Belief.pushes`, as far as its particles have had them."""
 
     @property
     def oldest_time(self) -> float:
@@ -71,7 +73,7 @@ class Chamber(NamedTuple):
     """For the shared inputs."""
     since: float = -math.inf
     """When they were last decided or, until they are, last reported."""
-    plan: Plan | None = None
+    plan: Plan = b""
 
 
 @dataclass

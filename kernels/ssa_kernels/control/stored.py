@@ -24,8 +24,9 @@ import numpy as np
 from ssa_kernels.control.clouds import SLAB_BYTES, Cloud, CloudPool
 from ssa_kernels.control.commands import Commands
 from ssa_kernels.control.frames import FilterStatus
-from ssa_kernels.control.learning.memory import History, read_learned
+from ssa_kernels.control.learning.memory import read_learned
 from ssa_kernels.control.moments import plain_moment, read_moment
+from ssa_kernels.control.rows import row_of
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.state import Cell, Chamber, Plan, State
 from ssa_kernels.runtime.sealing import DIGEST_BYTES, read_piece, sealed_piece, skip_piece
@@ -89,7 +90,7 @@ def encode(parted: Parted, setup: ControlSetup) -> Iterator[bytes]:
         "cell_count": left,
         "shared_commands": unnamed.commands,
         "shared_since": unnamed.since,
-        "shared_plan": _plain(unnamed.plan),
+        "shared_plan": _plain(unnamed.plan, setup),
         "chamber_count": len(rest.chambers) - 1,
         "recent_times": rest.recent_times,
         "learned": rest.learned,
@@ -99,9 +100,10 @@ def encode(parted: Parted, setup: ControlSetup) -> Iterator[bytes]:
     yield from sealed_piece(json.dumps(head).encode())
     for name, (commands, since, plan) in rest.chambers.items():
         if name:
-            yield from sealed_piece(json.dumps([name, commands, since, _plain(plan)]).encode())
+            chamber = name, commands, since, _plain(plan, setup)
+            yield from sealed_piece(json.dumps(chamber).encode())
     for cells, clouds in parted.parts:
-        plain = {name: _plain_cell(cell) for name, cell in cells.items()}
+        plain = {name: _plain_cell(cell, setup) for name, cell in cells.items()}
         yield from sealed_piece(json.dumps(plain).encode())
         yield from sealed_piece(clouds)
         left -= len(cells)
@@ -148,10 +150,10 @@ def _next_cells(left: deque[tuple[str, Cell]], cloud_bytes: int) -> dict[str, Ce
             break
         cells[name] = cell
         clouds += 1 + len(cell.past)
-        numbers += (_NUMBERS_A_CELL + 2 * len(cell.history.pushes)) * (1 + len(cell.past))
+        numbers += (_NUMBERS_A_CELL + 2 * len(cell.pushes)) * (1 + len(cell.past))
         numbers += 2 * cell.command_count
         numbers += cell.moment_bytes // 100
-        numbers += cell.plan.values.size if cell.plan else 0
+        numbers += len(cell.plan) // 8
     return cells
 
 
@@ -193,34 +195,39 @@ def _read_parts_of_format_1(
 
 
 def _cell(plain: dict[str, Any]) -> Cell:
-    return Cell(**plain)._replace(
+    turn, biases, pushes = plain.pop("history", (0, (), {}))
+    return Cell(**plain, turn=turn, biases=row_of(biases), pushes=pushes)._replace(
         commands=_commands(plain["commands"]),
         status=FilterStatus(plain["status"]),
         plan=_plan(plain["plan"]),
-        wanted=tuple(plain["wanted"]),
+        wanted=row_of(plain["wanted"]),
         doubts=tuple(map(tuple, plain.get("doubts", ()))),
         inputs_seen=tuple(plain.get("inputs_seen", ())),
         portions=tuple(map(tuple, plain.get("portions", ()))),
         past=tuple(map(_cell, plain.get("past", ()))),
         moments=tuple(map(read_moment, plain.get("moments", ()))),
-        history=History(*plain.get("history", ())),
     )
 
 
-def _plain_cell(cell: Cell) -> dict[str, Any]:
-    return cell._asdict() | {
-        "plan": _plain(cell.plan),
-        "past": list(map(_plain_cell, cell.past)),
+def _plain_cell(cell: Cell, setup: ControlSetup) -> dict[str, Any]:
+    plain = cell._asdict()
+    history = plain.pop("turn"), np.frombuffer(plain.pop("biases")).tolist(), plain.pop("pushes")
+    return plain | {
+        "plan": _plain(cell.plan, setup),
+        "wanted": np.frombuffer(cell.wanted).tolist(),
+        "past": [_plain_cell(each, setup) for each in cell.past],
         "moments": list(map(plain_moment, cell.moments)),
+        "history": history,
     }
 
 
-def _plain(plan: Plan | None) -> Any:
-    return plan and (plan.time, plan.values.tolist())
+def _plain(plan: Plan, setup: ControlSetup) -> Any:
+    row = np.frombuffer(plan)
+    return (row.item(0), row[1:].reshape(-1, setup.horizon).tolist()) if plan else None
 
 
-def _plan(plain: Any) -> Plan | None:
-    return Plan(plain[0], np.array(plain[1], np.float64)) if plain else None
+def _plan(plain: Any) -> Plan:
+    return row_of(plain[0]) + row_of(plain[1]) if plain else b""
 
 
 def _commands(plain: Any) -> dict[str, Commands]:

@@ -116,7 +116,7 @@ class CultureFilter(Filter):
             return
         engine, setup, particles = self._engine, self._engine.setup, self._particles
         indices, measures = [each.index for each in cultures], len(setup.spec.measures)
-        clouds, keys = self._addresses[indices], self._step_cells.keys[indices]
+        clouds, keys = self.addresses[indices], self._step_cells.keys[indices]
         signals = clouds + 8 * particles * len(setup.columns)
         self._score(cultures, signals)
         shape = len(cultures), measures, _DRAWS, particles
@@ -216,7 +216,7 @@ class CultureFilter(Filter):
         self._status[cultures] = FilterStatus.COLLAPSED
         for block in spans(len(cultures), max(1, _MOVES_AT_ONCE // self._particles)):
             chosen = cultures[block]
-            fields = yield from self._step_cells.task_fields(chosen, self.clouds)
+            fields = yield from self._step_cells.task_fields(np.array(chosen), self.addresses)
             moves = [self._goals[index] for index in chosen]
             places, goals = map(np.concatenate, zip(*moves, strict=True))
             counts = [len(each) for each, _ in moves]

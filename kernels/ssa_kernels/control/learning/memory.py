@@ -37,17 +37,6 @@ class Learned(NamedTuple):
     belief: Belief | None = None
 
 
-class History(NamedTuple):
-    """A cell's part."""
-
-    turn: int = 0
-    """`Learned.turns` after it was last read."""
-    biases: Sequence[float] = ()
-    """For each measure, its recent mean surprise less that of all cells."""
-    pushes: Mapping[str, float] = {}
-    """`Belief.pushes`, as far as its particles have had them."""
-
-
 def read_learned(plain: Sequence[Any]) -> Learned:
     learned = Learned(*plain)
     return learned._replace(belief=learned.belief and Belief(*learned.belief))
