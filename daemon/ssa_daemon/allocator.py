@@ -11,25 +11,25 @@ from contextlib import contextmanager
 from ssa_daemon.memory import Memory
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
-_OPTIONS = {
-    # By default there are eight heaps a core, and each may keep 64 MiB of free memory at its top.
-    _M_ARENA_MAX: 4,
-    _M_MMAP_THRESHOLD: 8 << 20,
-    _M_TRIM_THRESHOLD: 16 << 20,
-}
+_HEAPS = 4
+"""By default there are eight a core, and each may keep 64 MiB of free memory at its top."""
+_KEPT_SHARE, _LEAST_KEPT_BYTES, _MOST_KEPT_BYTES = 1 / 256, 16 << 20, 64 << 20
+"""At a heap's top. Fresh pages make a copy of a large reply take three times as long."""
 _SETTLING_SECONDS = 0.05
 """A claim ends a moment before its arrays do."""
 
 
 @contextmanager
-def returning_freed_memory(memory: Memory) -> Iterator[None]:
+def returning_freed_memory(memory: Memory, max_bytes: int) -> Iterator[None]:
     """Enter it before threads start, since each picks its heap at its first allocation."""
     if platform.libc_ver()[0] != "glibc":
         yield
         return
     libc, stopped = ctypes.CDLL(None), threading.Event()
-    for option, value in _OPTIONS.items():
-        libc.mallopt(option, value)
+    kept = min(max(int(_KEPT_SHARE * max_bytes), _LEAST_KEPT_BYTES), _MOST_KEPT_BYTES)
+    libc.mallopt(_M_ARENA_MAX, _HEAPS)
+    libc.mallopt(_M_TRIM_THRESHOLD, kept)
+    libc.mallopt(_M_MMAP_THRESHOLD, kept // 2)
 
     def trim() -> None:
         while memory.much_was_freed.wait() and not stopped.wait(_SETTLING_SECONDS):

@@ -58,7 +58,7 @@ class Core:
 def open_core(settings: Settings) -> Iterator[Core]:
     memory = Memory(settings)
     with (
-        returning_freed_memory(memory),
+        returning_freed_memory(memory, settings.max_memory_bytes),
         open_store(settings.state_dir, on_trial=True) as store,
         open_crashes(settings.state_dir, settings.refuse_crashed_seconds) as crashes,
     ):
