@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from functools import partial
 from typing import Any
 
 from google.protobuf.message import Message
@@ -22,7 +21,6 @@ from ssa_kernels.control import (
 )
 from ssa_kernels.control.learning.flags import advice
 from ssa_proto import experiments_pb2 as pb
-from ssa_proto.arrays import write_array
 
 FILTER_STATUSES = {
     each.value: pb.FilterStatus.Value(f"FILTER_STATUS_{each.name}") for each in FilterStatus
@@ -85,15 +83,9 @@ def _keys_in(kind: type[Message], table: object) -> dict[str, Any]:
 
 
 def write_result(
-    message: pb.StepResult,
-    compiled: CompiledSpec,
-    entry: Entry,
-    result: StepResult,
-    draft: Draft[pb.StepResult] | None = None,
+    draft: Draft[pb.StepResult], compiled: CompiledSpec, entry: Entry, result: StepResult
 ) -> None:
-    """With a draft of the message, the large arrays go there."""
-    write = draft.write_array if draft else partial(write_array, message)
-    estimate = result.estimate
+    message, write, estimate = draft.message, draft.write_array, result.estimate
     message.MergeFrom(
         pb.StepResult(
             step=entry.number,
@@ -125,7 +117,7 @@ def write_result(
             write(field, getattr(check, field))
         write_findings(message, check)
     if result.decision:
-        _write_plans(message, result.decision)
+        _write_plans(draft, result.decision)
         for field in ("cost", "cost_error", "forecast", "plan_costs", "plan_cost_errors"):
             if (values := getattr(result.decision, field)) is not None:
                 write(field, values)
@@ -144,10 +136,11 @@ def write_findings(
         message.adapted.add(name=name, value=value, spread=spread)
 
 
-def _write_plans(message: pb.StepResult, decision: Decision) -> None:
-    message.status.extend([_PLAN_STATUSES[each] for each in decision.status])
-    message.forecast_signals.extend(decision.signals)
+def _write_plans(draft: Draft[pb.StepResult], decision: Decision) -> None:
+    draft.message.status.extend([_PLAN_STATUSES[each] for each in decision.status])
+    draft.message.forecast_signals.extend(decision.signals)
     for name, plan in decision.plan.items():
-        decided = message.inputs.add(name=name)
-        write_array(decided, "action", plan[:, 0])
-        write_array(decided, "plan", plan)
+        decided = Draft(pb.InputDecision(name=name))
+        decided.write_array("action", plan[:, 0])
+        decided.write_array("plan", plan)
+        draft.write_bytes("inputs", decided.pieces())

@@ -73,8 +73,8 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
                     estimated_joules=joules,
                     warnings=cautions(compiled.setup, step.frame),
                 )
-                draft = Draft(response.result, lambda: None)
-                replies.write_result(response.result, compiled, entry, result, draft)
+                draft = Draft(response.result)
+                replies.write_result(draft, compiled, entry, result)
                 if compiled.amendment.number and compiled.amendment.step == entry.number:
                     response.spec.CopyFrom(replies.spec_message(compiled))
                 call.note_accuracy(compiled.program)
@@ -172,7 +172,9 @@ class ExperimentService(experiments_pb2_grpc.ExperimentServiceServicer):
                     continue
                 logged = response.steps.add(budget_seconds=step.entry.budget_seconds)
                 write_frame(logged.frame, step.frame)
-                replies.write_result(logged.result, compiled_spec(), step.entry, step.result)
+                draft = Draft(pb.StepResult())
+                replies.write_result(draft, compiled_spec(), step.entry, step.result)
+                logged.result.ParseFromString(b"".join(draft.pieces()))
             return response
 
     def ReplayExperiment(

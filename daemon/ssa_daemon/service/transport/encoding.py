@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
-from ssa_kernels.runtime.slicing import Pause, byte_pieces
+from ssa_kernels.runtime.slicing import Pause, byte_pieces, no_pause
 from ssa_proto.arrays import field_header, write_array
 
 M = TypeVar("M", bound=Message)
@@ -21,7 +21,7 @@ _FEW_BYTES = 1 << 14
 class Draft(Generic[M]):
     """A message, and further fields of it that are encoded already. Fields may be in any order."""
 
-    def __init__(self, message: M, pause: Pause) -> None:
+    def __init__(self, message: M, pause: Pause = no_pause) -> None:
         self.message = message
         self.pause = pause
         self._pieces: list[bytes] = []
