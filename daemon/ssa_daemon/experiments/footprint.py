@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 
 from ssa_daemon.experiments.compiled import CompiledSpec
@@ -55,14 +54,15 @@ class Footprint:
 
     def schedule_bytes(self, cells: Iterable[Cell]) -> int:
         """Beyond `bytes`, for schedules far ahead, and what a lag or a limit has cells keep."""
-        usual, cells = self._usual_commands, list(cells)
-        commands = [cell.commands for cell in cells]
-        distinct = dict(zip(map(id, commands), commands, strict=True))  # most cells share theirs
-        surplus = sum(
-            count * max(0, sum(map(len, distinct[key].values())) - usual)
-            for key, count in Counter(map(id, commands)).items()
-        )
-        return 2 * (_COMMAND_BYTES * surplus + sum(c.moment_bytes for c in cells if c.past))
+        sizes: dict[int, int] = {}  # most cells share their commands
+        surplus = moments = 0
+        for cell in cells:
+            if (key := id(cell.commands)) not in sizes:
+                sizes[key] = max(0, cell.command_count - self._usual_commands)
+            surplus += sizes[key]
+            if cell.past:
+                moments += cell.moment_bytes
+        return 2 * (_COMMAND_BYTES * surplus + moments)
 
     def shared_bytes(self, state: State) -> int:
         """Of all but the cells."""

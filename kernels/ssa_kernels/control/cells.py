@@ -166,8 +166,9 @@ class StepCells:
         shifts = np.clip(np.floor(elapsed + 0.5), 0, setup.horizon).astype(int)
         rests = np.empty_like(values)
         rests[:] = setup.safe_levers if then_safe else values[..., -1:]
-        for shift in set(shifts.tolist()):
-            rests[shifts == shift, :, : setup.horizon - shift] = values[shifts == shift, :, shift:]
+        for shift in (distinct := set(shifts.tolist())):
+            chosen = shifts == shift if len(distinct) > 1 else slice(None)
+            rests[chosen, :, : setup.horizon - shift] = values[chosen, :, shift:]
         return rests
 
     def _input_changes(
@@ -238,8 +239,10 @@ class StepCells:
 
     def _keys(self, names: Sequence[str], steps: Sequence[int]) -> NDArray[np.uint64]:
         heads = {n: struct.pack("<QQd", self._seed, n, self._frame.time + 0.0) for n in set(steps)}
-        digests = [
-            hashlib.blake2b(heads[count] + name.encode(), digest_size=8).digest()
-            for name, count in zip(names, steps, strict=True)
-        ]
+        begun = {count: hashlib.blake2b(head, digest_size=8) for count, head in heads.items()}
+        digests = []
+        for name, count in zip(names, steps, strict=True):
+            key = begun[count].copy()  # twice as quick as a new one
+            key.update(name.encode())
+            digests.append(key.digest())
         return np.frombuffer(b"".join(digests), "<u8")
