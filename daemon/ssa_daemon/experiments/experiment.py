@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 
 from ssa_daemon import logs
 from ssa_daemon.core import Core
-from ssa_daemon.errors import ConflictError, DaemonError
+from ssa_daemon.errors import ConflictError, DaemonError, StorageError
 from ssa_daemon.experiments import metrics
 from ssa_daemon.experiments.amending import amended_spec, claim_like_last_step
 from ssa_daemon.experiments.caller import Caller, count
@@ -163,6 +163,11 @@ class Experiment:
             with self.turn:
                 write = self._capture()
             write()
+
+    def checkpoint(self) -> None:
+        """Steps go on meanwhile. A failure costs only time, later."""
+        with self._saving, suppress(StorageError):
+            self.log.checkpoint()
 
     def close(self, unused_since: float = math.inf) -> None:
         self.save()  # first, lest a step that comes now wait for the disk

@@ -29,6 +29,7 @@ from ssa_kernels.runtime.sealing import is_sealed
 SCRATCH_SUFFIX = ".scratch"
 """Marks a folder that is being made or removed, so that either happens whole or not at all."""
 _DATABASE = "log.sqlite"
+_CHECKPOINT_BYTES = 4 << 20
 
 
 class DamagedLogError(StorageError):
@@ -105,6 +106,12 @@ class Log:
         self._name = name
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
+        self._appended_bytes = 0
+
+    @property
+    def needs_checkpoint(self) -> bool:
+        """A write-ahead log that is written over syncs sooner than one that grows."""
+        return self._appended_bytes >= _CHECKPOINT_BYTES
 
     @property
     def stored_bytes(self) -> int:
@@ -197,6 +204,7 @@ class Log:
         with self._transaction() as connection:
             query = f"INSERT INTO steps VALUES ({values}, {STEP_CHECKSUM.format(':')})"
             connection.execute(query, entry._asdict())
+        self._appended_bytes += len(entry.frame) + len(entry.result)
 
     def find(self, key: str) -> int | None:
         """The number of the step that has this key."""
@@ -231,6 +239,7 @@ class Log:
 
     def checkpoint(self) -> None:
         """Empties the write-ahead log through a connection of its own, which no step waits for."""
+        self._appended_bytes = 0
         with self._explained(), closing(_connect(self.folder)) as connection:
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 

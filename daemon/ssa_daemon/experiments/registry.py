@@ -150,7 +150,7 @@ class Experiments:
                 del self._known[name], self._users[name]
         if is_done:
             experiment.disconnect()
-        elif self._needs_snapshot(experiment):
+        elif self._needs_snapshot(experiment) or experiment.log.needs_checkpoint:
             self._chores.set()
 
     def _needs_snapshot(self, experiment: Experiment) -> bool:
@@ -173,6 +173,8 @@ class Experiments:
                     self._tend(experiment, partial(experiment.close, unused_since=stale))
                 elif self._needs_snapshot(experiment):
                     self._tend(experiment, experiment.save)
+                elif experiment.log.needs_checkpoint:
+                    self._tend(experiment, experiment.checkpoint)
         for experiment in self._known.copy().values():
             if not experiment.turn.locked():  # a step that outlasts the daemon is not waited for
                 self._tend(experiment, experiment.close)

@@ -97,3 +97,15 @@ def test_a_loop_keeps_the_room_for_its_steps_when_memory_fills(start_daemon, tmp
             assert loop.step(key=next(keys), time=time, cells=range(20), target=10).action
         loop.close()
         assert ssa.experiment("a").info.open
+
+
+def test_large_steps_leave_the_write_ahead_log_before_any_snapshot(start_daemon, tmp_path):
+    daemon = start_daemon(backend="cpu")
+    with ssa_client.connect(daemon.address) as ssa:
+        run = ssa.experiment("run", write_spec(tmp_path, CONTROL), seed=1)
+        cells = [f"{cell:0100}" for cell in range(7000)]
+        for number in range(4):
+            step_all(run, number, cells)
+        log = folder_of(daemon) / "log.sqlite"
+        wait_until(lambda: log.stat().st_size > 4 << 20, "the steps are in the log's own file")
+        assert not (folder_of(daemon) / "snapshot").exists()
