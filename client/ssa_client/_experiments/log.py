@@ -1,7 +1,7 @@
 """The steps of an experiment's log, as they were and as they replay."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -81,6 +81,15 @@ def read_log(connection: Connection, name: str, first_step: int) -> Iterator[Log
             named += f" and {len(more)} more up to {more[-1]}"
         which = f"steps {named} are" if damaged[1:] else f"step {named} is"
         raise DaemonError(f"in the log of {name!r}, {which} damaged; all the others were read")
+
+
+def with_joined(steps: Iterable[LoggedStep]) -> Iterator[tuple[LoggedStep, set[str]]]:
+    """With each step, the cells that the experiment did not have before it."""
+    known: set[str] = set()
+    for step in steps:
+        yield step, (joined := set(step.decision.cells) - known)
+        known |= joined
+        known -= set(step.retired)
 
 
 def logged_step(message: wire.LoggedStep) -> LoggedStep:

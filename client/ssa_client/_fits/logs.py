@@ -1,11 +1,11 @@
 """A stored experiment's log as a table."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ssa_client._errors import RequestError
 from ssa_client._experiments.experiment import StoredExperiment
-from ssa_client._experiments.log import LoggedStep
+from ssa_client._experiments.log import LoggedStep, with_joined
 from ssa_client._fits.commands import with_chambers
 from ssa_client._fits.tables import Reading, Table, from_log
 
@@ -33,15 +33,6 @@ def logged_table(run: StoredExperiment, measures: Sequence[str], inputs: Sequenc
     if not readings:
         raise RequestError(f"the experiment {run.name!r} has no readings yet")
     return Table(from_log(readings), ["cell", *known_measures, *known_inputs], [], [])
-
-
-def with_joined(steps: Iterable[LoggedStep]) -> Iterator[tuple[LoggedStep, set[str]]]:
-    """With each step, the cells that the experiment did not have before it."""
-    known: set[str] = set()
-    for step in steps:
-        yield step, (joined := set(step.decision.cells) - known)
-        known |= joined
-        known -= set(step.retired)
 
 
 def _rows(

@@ -6,7 +6,7 @@ from functools import partial
 
 from ssa_client import Amendment, Decision, ExperimentSpec, LoggedStep
 from ssa_client._experiments.description import targets_of
-from ssa_client._fits.logs import with_joined
+from ssa_client._experiments.log import with_joined
 from ssa_client._records import Array
 from ssa_client.cli.destinations import check_destinations
 from ssa_client.cli.experiment.amended_columns import across_amendments
