@@ -147,11 +147,10 @@ class Experiment:
         with self.turn:
             try:
                 old = self._own_spec(caller)
-                if (new := amended_spec(old, self.log, spec_text, model)) is not old:
-                    is_as_seen = (old.definition, old.amendment) == (
-                        seen.definition,
-                        seen.amendment,
-                    )
+                is_as_seen = (old.definition, old.amendment) == (seen.definition, seen.amendment)
+                if not is_as_seen or self.log.tail().steps != new.amendment.step:
+                    new = amended_spec(old, self.log, spec_text, model)
+                if new is not old:
                     self._take_on(old, new, found if is_as_seen else None, claim)
                 return new
             finally:
