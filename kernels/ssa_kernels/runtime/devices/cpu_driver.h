@@ -50,7 +50,11 @@ INLINE void take_careful_steps(Trajectory t, i32 steps, i32& work) {
 
 #include CPU_RUNNER
 
-EXPORT int places() { return PLACES; }
+#ifndef WAITING_PLACES  // after the others, for trajectories that the runner has made ready
+#define WAITING_PLACES 0
+#endif
+
+EXPORT int places() { return PLACES + WAITING_PLACES; }
 
 #ifdef TASK_DRIVER
 #include TASK_DRIVER

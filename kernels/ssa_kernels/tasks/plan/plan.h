@@ -28,7 +28,7 @@ struct Task : Particles {
   double band, nudge, period;
 };
 
-constexpr int CANDIDATE = 2, NEXT_MOVE = 3, COST = 4, DUE_MOVES = 5;  // spare slots
+constexpr int CANDIDATE = 2, NEXT_MOVE = 3, COST = 4, DUE_MOVES = 5, CHILDREN = 6;  // spare slots
 
 INLINE double& cost_so_far(Trajectory t) { return slot(t, task_of(t).first_spare_slot + COST); }
 
@@ -39,13 +39,19 @@ INLINE const double* planned_values(Trajectory t, i64 lever) {
   return task.incumbents + (spare(t, CELL) * task.levers.size + lever) * task.times.size;
 }
 
+// Where that scenario's values begin among the candidates.
+INLINE i64 candidate_in(const Task& task, i32 scenario) {
+  const i32 cell = scenario / (i32)task.entrants_per_cell, place = scenario % (i32)task.entrants_per_cell;
+  const i64 entrant = task.entrants ? task.entrants[task.group_of[cell] * task.width + place] : place;
+  return cell * task.cell_stride + entrant * task.candidate_stride;
+}
+
 INLINE void begin_task(Trajectory t) {
   const Task& task = task_of(t);
   const i32 scenario = (i32)scenario_of(t), each = (i32)task.entrants_per_cell;
   const i64 cell = scenario / each, draw = task.draws > launch_of(t).items_per_scenario ? scenario % each : offset_of(t);
-  const i64 entrant = task.entrants ? task.entrants[task.group_of[cell] * task.width + scenario % each] : scenario % each;
-  spare(t, CANDIDATE) = cell * task.cell_stride + entrant * task.candidate_stride;
-  spare(t, NEXT_MOVE) = spare(t, DUE_MOVES) = 0;
+  spare(t, CANDIDATE) = candidate_in(task, scenario);
+  spare(t, NEXT_MOVE) = spare(t, DUE_MOVES) = spare(t, CHILDREN) = 0;
   cost_so_far(t) = 0.0;
   // Evenly through the cloud, from a place that differs between stages.
   begin_particle(t, cell, ((u32)(draw * task.particles) / (u32)task.draws + (u32)task.stage * 7) % (u32)task.particles, draw);
@@ -76,13 +82,24 @@ OUTLINE u32 changes_after(Trajectory t, i32 move) {
   return changes;
 }
 
+// `changes` has a bit for each move from `first` on.
+INLINE void skip_to_change(Trajectory t, i32 first, u32 changes) {
+  const u32 skipped = leading_zeros(changes);
+  spare(t, DUE_MOVES) = changes << skipped << 1;
+  spare(t, NEXT_MOVE) = first + skipped;
+}
+
+// As if it had made its own way through the moves before that one.
+INLINE void resume_moves(Trajectory t, i32 move) {
+  if (move) skip_to_change(t, move, changes_after(t, (move - 1) / 32 * 32) << (move - 1) % 32);
+  else spare(t, NEXT_MOVE) = spare(t, DUE_MOVES) = 0;
+}
+
 INLINE i32 apply_next_change(Trajectory t, i32& next_input) {
   const Task& task = task_of(t);
   const Move& move = at(task.moves, spare(t, NEXT_MOVE));
   if (at(task.inputs, next_input).time <= move.time) return apply_input(t, at(task.inputs, next_input++));
-  const u32 changes = spare(t, DUE_MOVES) ? spare(t, DUE_MOVES) : changes_after(t, spare(t, NEXT_MOVE)), skipped = leading_zeros(changes);
-  spare(t, DUE_MOVES) = changes << skipped << 1;
-  spare(t, NEXT_MOVE) += 1 + skipped;
+  skip_to_change(t, spare(t, NEXT_MOVE) + 1, spare(t, DUE_MOVES) ? spare(t, DUE_MOVES) : changes_after(t, spare(t, NEXT_MOVE)));
   return apply_input(t, {move.time, planned_values(t, move.lever)[move.period], at(task.levers, move.lever).slot});
 }
 
@@ -159,5 +176,5 @@ INLINE void record_sample(Trajectory t) {
 #undef CPU_RUNNER
 #undef GPU_RUNNER
 #define CPU_RUNNER "tasks/plan/runner.h"
-#define GPU_RUNNER "tasks/plan/runner.h"
+#define GPU_RUNNER "tasks/plan/runner.cuh"
 #endif

@@ -1,37 +1,6 @@
-// The direct method's runner on either device, with sprints wherever they pay.
+// The direct method's runner on a CPU core, with sprints wherever they pay.
 #pragma once
 
-#ifdef __CUDACC__
-namespace direct {
-#include "methods/direct/warp.cuh"
-}
-using direct::BLOCKS;
-
-#include "tasks/plan/sprint.h"
-
-// Called by every thread of a warp. False if the method has to take the next steps.
-OUTLINE bool sprint(Trajectory t) {
-  Tile tile = {};
-  if (any_lane(!enter_lane(tile, 0, t)) || !is_worth_a_sprint(tile, task_of(t).period)) return false;
-  const float margin = leeway(task_of(t));
-  bool is_plain = true;
-  ROLLED for (i32 leg = 0; leg < SPRINT_LEGS && is_plain && any_lane(tile.is_live); ++leg) {
-    begin_leg(tile, set_stops(tile) + margin);
-    Proposal proposal;
-    ROLLED while (proposal = propose(tile.state, tile.constants), !consider(tile, proposal)) commit(tile.state, proposal);
-    meet_lanes();
-    tile.next = proposal.next;
-    tile.doubt = proposal.doubt;
-    is_plain = end_leg(tile, [t](int) { return t; });
-  }
-  leave_lane(tile, 0, t);
-  return is_plain;
-}
-
-INLINE void run_a_while(Trajectory t, const Slice& slice) {
-  if (!may_sprint(t) || !sprint(t)) direct::run_a_while(t, slice);
-}
-#else
 namespace direct {
 #include "methods/direct/vector.h"
 }
@@ -40,6 +9,9 @@ namespace direct {
 
 // Each step waits for the one before, so a core has time for a second vector's meanwhile.
 constexpr int TILES = 2, PLACES = TILES * LANES;
+#define WAITING_PLACES (CAN_SPRINT ? 1024 : 0)
+
+#include "tasks/plan/forks.h"
 
 // Returns the lanes that have moved.
 INLINE Mask take_step(Tile& tile, const Proposal& proposal) {
@@ -52,19 +24,19 @@ INLINE Mask take_step(Tile& tile, const Proposal& proposal) {
 }
 
 // A wait follows from its phase. Worked out only when it is due, it overlaps with the laws.
-INLINE void renew_waits(Tile* tiles) {
-  UNROLL for (int i = 0; i < TILES; ++i) tiles[i].state.draws.wait = exponential<Real>(tiles[i].state.draws.phase);
-}
+INLINE void renew_wait(Tile& tile) { tile.state.draws.wait = exponential<Real>(tile.state.draws.phase); }
 
+// Until one of the tiles that are `running` has ended its leg. Returns a bit for each that has.
 // GCC interleaves the two by itself on Arm. Before version 12, the attribute drops the other options.
 #if defined(__x86_64__) && __GNUC__ >= 12
 __attribute__((optimize("schedule-insns", "sched-pressure", "fp-contract=off")))
 #endif
-OUTLINE void run_leg(Tile* __restrict tiles) {
+OUTLINE u32 run_legs(Tile* __restrict tiles, u32 running) {
   for (;;) {
-    renew_waits(tiles);
+    renew_wait(tiles[0]), renew_wait(tiles[1]);
     const Proposal first = propose(tiles[0].state, tiles[0].constants), second = propose(tiles[1].state, tiles[1].constants);
-    if (!any_lane(take_step(tiles[0], first) | take_step(tiles[1], second))) return renew_waits(tiles);
+    const u32 ended = !any_lane(take_step(tiles[0], first)) | !any_lane(take_step(tiles[1], second)) << 1;
+    if (ended & running) return ended & running;
   }
 }
 
@@ -75,36 +47,94 @@ OUTLINE void take_odd_step(const Tile& tile, int lane, Trajectory t) {
   if (approach(t, folded(next)) == REACTS) take_close_call(tile.state, tile.constants, lane, t, next);
 }
 
-// False, with nothing done, if the method has to take the next steps.
-OUTLINE bool sprint(const Context& context) {
-  const Task& task = *(const Task*)context.task;
+// Takes one tile of trajectories after another through their legs.
+struct Sprinter {
+  Tile& tile;
+  const Context& context;
+  int first_place;
+  Fork forks[LANES];
+  Doubles fork_times;
+
+  Trajectory in_lane(int lane) const { return trajectory_at(context, first_place + lane); }
+
+  // Idle lanes are filled only when all are, so that they keep the same time. False if it cannot sprint.
+  bool enter(Family& family) {
+    bool is_idle = true, fits = true;
+    EACH_LANE(lane) is_idle &= !running(in_lane(lane));
+    EACH_LANE(lane) {
+      const Trajectory t = in_lane(lane);
+      if (is_idle) fill_from_forks(t, family);
+      fits &= enter_lane(tile, lane, t);
+      if (running(t)) fork_times[lane] = (forks[lane] = first_fork_ahead(t)).time;
+    }
+    if (fits && is_worth_a_sprint(tile, task_of(in_lane(0)).period)) return true;
+    tile.is_live = Mask{};
+    return false;
+  }
+
+  void begin() {
+    const Real barrier = lesser(stop_at(tile, tile.next_switch), stop_at(tile, fork_times));
+    begin_leg(tile, set_stops(tile, barrier) + leeway(task_of(in_lane(0))));
+  }
+
+  void fork(int lane) {
+    const Trajectory t = in_lane(lane), child = waiting_place(context, forks[lane].item);
+    if (forks[lane].item >= (i64)context.launch.tally->started) {
+      copy_trajectory(child, t);
+      leave_lane(tile, lane, child);
+      if (running(child)) become_child(child, t, forks[lane]);
+    }
+    drop_child(t);
+    fork_times[lane] = (forks[lane] = next_fork(t)).time;
+  }
+
+  // False if the lanes have to be left.
+  bool end() {
+    const auto trajectory_of = [this](int lane) { return in_lane(lane); };
+    renew_wait(tile);
+    Mask passed = end_leg(tile, trajectory_of);
+    const Real wait = lesser(sign_of(tile.next_switch - fork_times), sign_of(tile.next_sample - fork_times));
+    EACH_SET(lane, passed & (wait >= 0.0f))
+      for (const double now = fork_times[lane]; fork_times[lane] == now;) fork(lane);
+    return take_stops(tile, passed & (wait <= 0.0f), trajectory_of) && any_lane(tile.is_live);
+  }
+
+  void leave() {
+    EACH_LANE(lane) {
+      const Trajectory t = in_lane(lane);
+      if (!running(t)) continue;
+      leave_lane(tile, lane, t);
+      if (running(t) && tile.is_odd[lane]) take_odd_step(tile, lane, t);
+      if (!running(t)) retire(t);
+    }
+    tile.is_live = Mask{};
+  }
+};
+
+// Each tile goes at its own pace. False if the method has to take the next steps.
+OUTLINE bool sprint(const Context& context, Family& family) {
   Tile tiles[TILES] = {};
-  for (int place = 0; place < PLACES; ++place)
-    if (!enter_lane(tiles[place / LANES], place % LANES, trajectory_at(context, place))) return false;
-  for (const Tile& tile : tiles)
-    if (!is_worth_a_sprint(tile, task.period)) return false;
-  bool goes_on = true;
-  for (i32 leg = 0; leg < SPRINT_LEGS && goes_on; ++leg) {
-    const float end = lesser(set_stops(tiles[0]), set_stops(tiles[1])) + leeway(task);
-    for (Tile& tile : tiles) begin_leg(tile, end);
-    run_leg(tiles);
-    for (int i = 0; i < TILES; ++i)
-      goes_on &= end_leg(tiles[i], [&](int lane) { return trajectory_at(context, i * LANES + lane); });
-    goes_on &= any_lane(tiles[0].is_live | tiles[1].is_live);
+  Sprinter sprinters[TILES] = {{tiles[0], context, 0}, {tiles[1], context, LANES}};
+  bool can_sprint = true;
+  u32 running = 0;
+  for (i32 legs = 0, ended = (1 << TILES) - 1; ended; ended = running ? run_legs(tiles, running) : 0) {
+    for (int i = 0; i < TILES; ++i) {
+      if (!(ended >> i & 1)) continue;
+      Sprinter& sprinter = sprinters[i];
+      const bool may_go_on = ++legs < TILES * SPRINT_LEGS && can_sprint;
+      if (running >> i & 1 && !(sprinter.end() && may_go_on)) sprinter.leave();
+      if (may_go_on && !any_lane(tiles[i].is_live)) can_sprint = sprinter.enter(family);
+      running = (running & ~(1u << i)) | any_lane(tiles[i].is_live) << i;
+      sprinter.begin();
+    }
   }
-  for (int place = 0; place < PLACES; ++place) {
-    const Trajectory t = trajectory_at(context, place);
-    if (!running(t)) continue;
-    leave_lane(tiles[place / LANES], place % LANES, t);
-    if (running(t) && tiles[place / LANES].is_odd[place % LANES]) take_odd_step(tiles[place / LANES], place % LANES, t);
-    if (!running(t)) retire(t);
-  }
-  return true;
+  return can_sprint;
 }
 
 // Once it cannot sprint, it leaves the rest of the slice to the method, a vector at a time.
 struct Runner {
   direct::Runner runners[TILES];
+  Family family;
   bool sprints = true;
 
   static Context part_of(Context context, int tile) {
@@ -114,18 +144,11 @@ struct Runner {
     return context;
   }
 
-  static void fill_if_idle(const Context& context) {
-    for (int place = 0; place < PLACES; ++place)
-      if (running(trajectory_at(context, place))) return;
-    i32 work = WORK_BETWEEN_LOOKS;
-    for (int place = 0; place < PLACES; ++place) fill(trajectory_at(context, place), work);
-  }
-
   void work_a_while(const Context& context) {
     sprints &= may_sprint(trajectory_at(context, 0));
     if (CAN_SPRINT && sprints) {
-      fill_if_idle(context);
-      sprints = sprint(context);
+      if (!context.launch.tally->started) clear_waiting_places(context);
+      sprints = sprint(context, family);
     }
     for (int tile = 0; tile < TILES && !sprints; ++tile) runners[tile].work_a_while(part_of(context, tile));
   }
@@ -134,4 +157,3 @@ struct Runner {
     for (int tile = 0; tile < TILES; ++tile) runners[tile].rest(part_of(context, tile));
   }
 };
-#endif

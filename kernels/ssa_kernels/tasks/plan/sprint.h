@@ -87,12 +87,13 @@ INLINE void leave_lane(const Tile& tile, int lane, Trajectory t) {
   else set_stop(t);
 }
 
+INLINE Real sign_of(const Doubles& difference) { return narrowed(difference * 0x1p1000); }  // none rounds to 0
 INLINE Real stop_at(const Tile& tile, const Doubles& time) { return narrowed((time - tile.origin) * (1 / TICK)); }
 
 // Waiting for the slowest lane at every stop wastes steps, so a lane runs past one sample if it can.
-// Returns the earliest stop.
-INLINE float set_stops(Tile& tile) {
-  const Real first = stop_at(tile, tile.next_sample), second = stop_at(tile, tile.later_sample), last = stop_at(tile, tile.next_switch);
+// None runs past `last`. Returns the earliest stop.
+INLINE float set_stops(Tile& tile, Real last) {
+  const Real first = stop_at(tile, tile.next_sample), second = stop_at(tile, tile.later_sample);
   tile.runs_past = tile.is_live & (first < lesser(second, last));
   tile.sample_stop = tile.runs_past ? first : real(-1.0f);
   tile.stop = lesser(tile.runs_past ? second : first, last);
@@ -183,14 +184,18 @@ INLINE void take_samples(Tile& tile, Mask lanes, const Real* counts, Places traj
   }
 }
 
-// Deals with the stops at a leg's end. False if the sprint must end: a lane that has not clearly
-// passed its stop is left to the method.
+// Returns the lanes that have clearly passed their stops. Any other that is due is left to the method.
 template <class Places>
-INLINE bool end_leg(Tile& tile, Places trajectory_of) {
+INLINE Mask end_leg(Tile& tile, Places trajectory_of) {
   take_samples(tile, tile.runs_past & (tile.sample_stop < 0.0f), tile.seen, trajectory_of);
   tile.is_odd = tile.is_due & (tile.doubt | (folded(tile.next).high <= tile.stop));
-  const Mask passed = tile.is_due & !tile.is_odd;
-  const Real wait = narrowed((tile.next_switch - tile.next_sample) * 0x1p1000);  // no difference rounds to 0
+  return tile.is_due & !tile.is_odd;
+}
+
+// False if the sprint must end.
+template <class Places>
+INLINE bool take_stops(Tile& tile, Mask passed, Places trajectory_of) {
+  const Real wait = sign_of(tile.next_switch - tile.next_sample);
   bool fits = true;
   if (const Mask switching = passed & (wait <= 0.0f); any_lane(switching)) {
     EACH_SET(lane, switching) fits &= change_inputs(tile, lane, trajectory_of(lane));
