@@ -30,7 +30,7 @@ INLINE bool narrow_constant(Trajectory t, int i, float& narrowed) {
   if (THINS && constant.narrowing == SLIGHT && size < 0x1p-100f) narrow = 0.0f;
   if (constant.narrowing == REMAINDER) narrow = (float)(value - narrow);
   narrowed = narrow + 0.0f;
-  return (THINS && constant.narrowing == SLIGHT && size < least) || (size >= least && size <= LARGEST_CONSTANT) || bits_of(value) << 1 == 0;
+  return (THINS && constant.narrowing == SLIGHT && size < least) | ((size >= least) & (size <= LARGEST_CONSTANT)) | (bits_of(value) << 1 == 0);
 }
 
 template <class Store>

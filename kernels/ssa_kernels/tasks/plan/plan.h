@@ -103,9 +103,7 @@ INLINE i32 apply_next_change(Trajectory t, i32& next_input) {
   return apply_input(t, {move.time, planned_values(t, move.lever)[move.period], at(task.levers, move.lever).slot});
 }
 
-INLINE const Wish* wishes_of(Trajectory t) {
-  return task_of(t).wishes + spare(t, CELL) * task_of(t).tracked.size * task_of(t).times.size;
-}
+INLINE i32 first_wish(Trajectory t) { return (i32)spare(t, CELL) * (i32)task_of(t).tracked.size * (i32)task_of(t).times.size; }
 
 INLINE double interpreted_signal(Trajectory t, i32 signal, i32 sample) {
   const Task& task = task_of(t);
@@ -113,35 +111,19 @@ INLINE double interpreted_signal(Trajectory t, i32 signal, i32 sample) {
 }
 
 // For one trajectory, or for a tile's lanes.
-template <int SPECIES, class Number, class Count>
-INLINE void sum_signal(Number& sum, const Task& task, i32 signal, Count count) {
+template <int SPECIES, class Spread, class Count>
+INLINE auto sum_signal(const Task& task, i32 signal, Spread spread, Count count) {
   const double* factors = &at(task.factors, signal * (SPECIES + 1));
-  sum = factors[SPECIES] - Number{};
-  UNROLL for (int i = 0; i < SPECIES; ++i) {
-    Number value;
-    if (bits_of(factors[i])) count(i, value), sum += factors[i] * value;
-  }
+  auto sum = spread(factors[SPECIES]);
+  UNROLL for (int i = 0; i < SPECIES; ++i)
+    if (bits_of(factors[i])) sum = sum + spread(factors[i]) * count(i);
+  return sum;
 }
 
-// What a sample needs of its task, which a loop can keep in registers.
-struct Scoring {
-  double* signals;  // or null
-  i64 stride;
-  double band, nudge;
-  bool is_pooled;
-};
-
-INLINE Scoring scoring_of(Trajectory t) {
-  const Task& task = task_of(t);
-  const Launch& launch = launch_of(t);
-  return {task.keeps_signals ? launch.results + launch.result_stride : nullptr, launch.result_stride, task.band, task.nudge, task.is_pooled != 0};
-}
-
-INLINE void score(const Scoring& scoring, const Wish* wishes, i32 item, i32 output, double value, double& cost) {
-  if (scoring.signals) in_global_memory(scoring.signals)[output * scoring.stride + item] = value;
-  const Wish wish = in_global_memory(wishes)[output];
-  if (!scoring.is_pooled) cost += wish.weight * cost_of(value - wish.target, scoring.band, scoring.nudge);
-  else if (value != value) cost = value;
+// A pooled signal adds nothing, unless it is no number.
+INLINE double added_cost(const Task& task, Wish wish, double value) {
+  if (task.is_pooled) return value == value ? 0.0 : value;
+  return wish.weight * cost_of(value - wish.target, task.band, task.nudge);
 }
 
 INLINE double next_input_time(Trajectory t) { return next_change_time(t, head_of(t).input); }
@@ -164,9 +146,11 @@ INLINE void record_sample(Trajectory t) {
   ROLLED for (i32 signal = 0; signal < (i32)task.tracked.size; ++signal) {
     double value = task.factors.size ? 0.0 : interpreted_signal(t, signal, head.sample);
 #ifdef HAS_HOT_LOOP
-    if (task.factors.size) sum_signal<SPECIES>(value, task, signal, [t](int i, double& count) { count = slot(t, i); });
+    if (task.factors.size) value = sum_signal<SPECIES>(task, signal, [](double x) { return x; }, [t](int i) { return slot(t, i); });
 #endif
-    score(scoring_of(t), wishes_of(t), head.item, signal * (i32)task.times.size + head.sample, value, cost_so_far(t));
+    const i32 output = signal * (i32)task.times.size + head.sample;
+    if (task.keeps_signals) result(t, 1 + output) = value;
+    cost_so_far(t) += added_cost(task, in_global_memory(task.wishes)[first_wish(t) + output], value);
   }
   if (++head.sample == task.times.size) return finish_plan(t);
   head.next_sample = at(task.times, head.sample);

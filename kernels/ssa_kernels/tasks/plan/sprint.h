@@ -2,6 +2,7 @@
 // they do. A sprint keeps trajectories in their lanes, and takes them from stop to stop together. Its
 // steps are the very same, so it can begin anywhere, and it ends at whatever is out of the ordinary.
 #pragma once
+#include "runtime/arithmetic/doubles.h"
 #include "tasks/tiles.h"
 
 constexpr bool CAN_SPRINT = !MAY_HAVE_EVENTS && !HAS_WINDOWS && !HAS_DRAWS && !COUNTERS && SPECIES <= 24 &&
@@ -11,25 +12,27 @@ constexpr i32 SPRINT_STEPS = 1024, SPRINT_LEGS = 128;
 constexpr float BUSY_PERIOD = 128.0f;
 
 #ifdef __CUDACC__
-typedef double Doubles;
 #define EACH_SET(lane, mask) if (const i32 lane = 0; mask)
-INLINE void widen(Doubles& wide, Real values) { wide = values; }
-INLINE Real narrowed(const Doubles& wide) { return wide; }
 INLINE i32 as_signed(Word word) { return word; }
-#else
-typedef Wide Doubles;
-#define EACH_SET(lane, mask) for (u32 left = lanes_set(mask), lane; left && (lane = __builtin_ctz(left), true); left &= left - 1)
-INLINE void widen(Doubles& wide, Real values) { wide = __builtin_convertvector(values, Doubles); }
-INLINE Real narrowed(const Doubles& wide) { return __builtin_convertvector(wide, Real); }
-INLINE Mask as_signed(Word word) { return (Mask)word; }
-#endif
 
-// What a lane holds in place of its head.
-struct Progress {
-  double cost;
-  const Wish* wishes;
-  i32 item, sample, input, switches;
-};
+template <class Work>
+INLINE void for_alike(Mask lanes, Word, Work work) {
+  if (lanes) work(0, true);
+}
+#else
+#define EACH_SET(lane, mask) for (u32 left = lanes_set(mask), lane; left && (lane = __builtin_ctz(left), true); left &= left - 1)
+INLINE Mask as_signed(Word word) { return (Mask)word; }
+
+// Works once on each set of the lanes that have the same key, and names one of them.
+template <class Work>
+INLINE void for_alike(Mask lanes, const Word& keys, Work work) {
+  while (const u32 left = lanes_set(lanes)) {
+    const Mask alike = lanes & (keys == keys[__builtin_ctz(left)]);
+    work(__builtin_ctz(left), alike);
+    lanes &= ~alike;
+  }
+}
+#endif
 
 struct Tile {
   HotState state;
@@ -41,11 +44,9 @@ struct Tile {
   Word last_step;
   Clock<Real> next;
   Mask doubt, is_live, is_due, is_odd, runs_past;
-#ifdef __CUDACC__
-  Progress progress[1];
-#else
-  Progress progress[TILE];
-#endif
+  // What a lane holds in place of its head.
+  Doubles cost;
+  Word item, sample, wish, input, switches;
 };
 
 // False if the trajectory runs, but cannot sprint.
@@ -58,7 +59,12 @@ INLINE bool enter_lane(Tile& tile, int lane, Trajectory t) {
   OF_LANE(tile.origin, lane) = head.origin;
   OF_LANE(tile.next_switch, lane) = head.next_switch;
   OF_LANE(tile.next_sample, lane) = head.next_sample;
-  tile.progress[lane] = {cost_so_far(t), wishes_of(t), head.item, head.sample, head.input, 0};
+  OF_LANE(tile.cost, lane) = cost_so_far(t);
+  OF_LANE(tile.item, lane) = head.item;
+  OF_LANE(tile.sample, lane) = head.sample;
+  OF_LANE(tile.wish, lane) = first_wish(t) + head.sample;
+  OF_LANE(tile.input, lane) = head.input;
+  OF_LANE(tile.switches, lane) = 0;
   OF_LANE(tile.rough_origin, lane) = clock_after(head.origin - at(task_of(t).times, 0)).high;
   OF_LANE(tile.later_sample, lane) = later_sample(t, 1);
   OF_LANE(tile.last_step, lane) = head.random.counter + SPRINT_STEPS;
@@ -72,23 +78,22 @@ INLINE bool is_worth_a_sprint(const Tile& tile, float period) {
 
 INLINE void leave_lane(const Tile& tile, int lane, Trajectory t) {
   if (!running(t)) return;
-  const Progress& progress = tile.progress[lane];
   Head& head = head_of(t);
-  cost_so_far(t) = progress.cost;
+  cost_so_far(t) = OF_LANE(tile.cost, lane);
   head.origin = OF_LANE(tile.origin, lane);
   head.next_switch = OF_LANE(tile.next_switch, lane);
   head.next_sample = OF_LANE(tile.next_sample, lane);
-  head.sample = progress.sample;
-  head.input = progress.input;
-  head.random.counter += 2 * progress.switches;  // which drew words, but are no events
+  head.sample = OF_LANE(tile.sample, lane);
+  head.input = OF_LANE(tile.input, lane);
+  head.random.counter += 2 * OF_LANE(tile.switches, lane);  // which drew words, but are no events
   store_lane(tile.state, tile.constants, lane, t);
   if (!running(t)) return;
   if (head.sample == task_of(t).times.size) finish_plan(t);
   else set_stop(t);
 }
 
-INLINE Real sign_of(const Doubles& difference) { return narrowed(difference * 0x1p1000); }  // none rounds to 0
-INLINE Real stop_at(const Tile& tile, const Doubles& time) { return narrowed((time - tile.origin) * (1 / TICK)); }
+INLINE Real sign_of(const Doubles& difference) { return narrowed(difference * doubles(0x1p1000)); }  // none rounds to 0
+INLINE Real stop_at(const Tile& tile, const Doubles& time) { return narrowed((time - tile.origin) * doubles(1 / TICK)); }
 
 // Waiting for the slowest lane at every stop wastes steps, so a lane runs past one sample if it can.
 // None runs past `last`. Returns the earliest stop.
@@ -119,12 +124,12 @@ INLINE Mask consider(Tile& tile, const Proposal& proposal) {
 
 // The inputs' part of `switch_at`. False if the constants no longer fit the hot loop.
 INLINE bool change_inputs(Tile& tile, int lane, Trajectory t) {
-  const double now = OF_LANE(tile.origin, lane) = OF_LANE(tile.next_switch, lane);
-  Progress& progress = tile.progress[lane];
+  const double now = OF_LANE(tile.origin, lane);
+  i32 input = OF_LANE(tile.input, lane);
   u32 changed = 0;
-  ROLLED do changed |= variable_changed(apply_next_change(t, progress.input));
-  while ((OF_LANE(tile.next_switch, lane) = next_change_time(t, progress.input)) <= now);
-  ++progress.switches;
+  ROLLED do changed |= variable_changed(apply_next_change(t, input));
+  while ((OF_LANE(tile.next_switch, lane) = next_change_time(t, input)) <= now);
+  OF_LANE(tile.input, lane) = input;
   const Model& model = model_of(t);
   interpret(t, model.constants.data, model.constants.size, model.literals.data, now, changed);
   bool fits = true;
@@ -142,6 +147,7 @@ INLINE bool change_inputs(Tile& tile, int lane, Trajectory t) {
 INLINE void restart_clocks(Tile& tile, Mask lanes) {
   HotState& state = tile.state;
   Random<Word> random = state.random;
+  renew(lanes, tile.switches, tile.switches + 1u);
   renew(lanes, tile.rough_origin, tile.rough_origin + tile.stop);
   renew(lanes, state.draws.phase, next_word(random) | 1u);
   renew(lanes, state.draws.wait, exponential<Real>(state.draws.phase));
@@ -155,33 +161,46 @@ INLINE void restart_clocks(Tile& tile, Mask lanes) {
 }
 
 template <class Places>
-INLINE void take_samples(Tile& tile, Mask lanes, const Real* counts, Places trajectory_of) {
-  if (!any_lane(lanes)) return;
+INLINE Doubles signal_in(const Tile& tile, Mask lanes, i32 signal, const Real* counts, Places trajectory_of) {
   const Task& task = task_of(trajectory_of(0));
-  const Scoring scoring = scoring_of(trajectory_of(0));
-  const i32 horizon = task.times.size;
-  ROLLED for (i32 signal = 0; signal < (i32)task.tracked.size; ++signal) {
-    Doubles values = {};
-    if (task.factors.size) {
-      sum_signal<SPECIES>(values, task, signal, [&](int i, Doubles& wide) { widen(wide, counts[i]); });
-    } else {
-      EACH_SET(lane, lanes) {
-        UNROLL for (int i = 0; i < SPECIES; ++i) slot(trajectory_of(lane), i) = OF_LANE(counts[i], lane);
-        OF_LANE(values, lane) = interpreted_signal(trajectory_of(lane), signal, tile.progress[lane].sample);
-      }
-    }
-    EACH_SET(lane, lanes) {
-      Progress& progress = tile.progress[lane];
-      score(scoring, progress.wishes, progress.item, signal * horizon + progress.sample, OF_LANE(values, lane), progress.cost);
-    }
-  }
-  const double* times = &at(task.times, 0);
+  if (task.factors.size) return sum_signal<SPECIES>(task, signal, [](double x) { return doubles(x); }, [&](int i) { return widened(counts[i]); });
+  Doubles values = {};
   EACH_SET(lane, lanes) {
-    const i32 sample = ++tile.progress[lane].sample;
-    OF_LANE(tile.next_sample, lane) = OF_LANE(tile.later_sample, lane);
-    OF_LANE(tile.later_sample, lane) = times[lesser(sample + 1, horizon - 1)];
-    if (sample == horizon) OF_LANE(tile.is_live, lane) = 0;
+    UNROLL for (int i = 0; i < SPECIES; ++i) slot(trajectory_of(lane), i) = OF_LANE(counts[i], lane);
+    OF_LANE(values, lane) = interpreted_signal(trajectory_of(lane), signal, OF_LANE(tile.sample, lane));
   }
+  return values;
+}
+
+INLINE Doubles added_costs(const Task& task, Wish wish, Doubles values) {
+  const Doubles miss = values - doubles(wish.target);
+  if (!(bits_of(task.band) | task.is_pooled)) return doubles(wish.weight) * (miss * miss);
+  EACH_LANE(lane) OF_LANE(values, lane) = added_cost(task, wish, OF_LANE(values, lane));
+  return values;
+}
+
+template <class Places>
+INLINE void take_samples(Tile& tile, Mask lanes, const Real* counts, Places trajectory_of) {
+  const Task& task = task_of(trajectory_of(0));
+  const Launch& launch = launch_of(trajectory_of(0));
+  const i32 horizon = task.times.size;
+  for_alike(lanes, tile.wish, [&](int first, Mask alike) {
+    const i32 sample = OF_LANE(tile.sample, first);
+    ROLLED for (i32 signal = 0; signal < (i32)task.tracked.size; ++signal) {
+      const Doubles values = signal_in(tile, alike, signal, counts, trajectory_of);
+      if (task.keeps_signals) {
+        double* row = in_global_memory(launch.results) + (1 + signal * horizon + sample) * launch.result_stride;
+        EACH_SET(lane, alike) row[OF_LANE(tile.item, lane)] = OF_LANE(values, lane);
+      }
+      const Wish wish = in_global_memory(task.wishes)[OF_LANE(tile.wish, first) + signal * horizon];
+      tile.cost = chosen(alike, tile.cost + added_costs(task, wish, values), tile.cost);
+    }
+    tile.next_sample = chosen(alike, tile.later_sample, tile.next_sample);
+    tile.later_sample = chosen(alike, doubles(at(task.times, lesser(sample + 2, horizon - 1))), tile.later_sample);
+  });
+  renew(lanes, tile.wish, tile.wish + 1u);
+  renew(lanes, tile.sample, tile.sample + 1u);
+  tile.is_live &= tile.sample != (u32)horizon;
 }
 
 // Returns the lanes that have clearly passed their stops. Any other that is due is left to the method.
@@ -198,6 +217,7 @@ INLINE bool take_stops(Tile& tile, Mask passed, Places trajectory_of) {
   const Real wait = sign_of(tile.next_switch - tile.next_sample);
   bool fits = true;
   if (const Mask switching = passed & (wait <= 0.0f); any_lane(switching)) {
+    tile.origin = chosen(switching, tile.next_switch, tile.origin);
     EACH_SET(lane, switching) fits &= change_inputs(tile, lane, trajectory_of(lane));
     restart_clocks(tile, switching);
   }
