@@ -1,29 +1,7 @@
 // A cell's entrants share their random numbers, so two of them have the same trajectories until their
-// plans part. On a core, which starts them in order, the earlier one leaves a copy of itself there, and
+// plans part. A core starts them in order. The earlier one leaves a copy of itself where they part, and
 // the later one goes on from that. Where no copy is waiting it starts anew, with the same bits.
 #pragma once
-
-// A family is up to this many successive entrants of a cell, whose trajectories fit the waiting places.
-constexpr i32 FAMILY = 16;
-constexpr int CHILD_BITS = 4;
-
-INLINE i32 length_of(const Context& context) { return (i32)context.launch.items_per_scenario; }
-
-INLINE i32 family_size(const Context& context) {
-  const Task& task = *(const Task*)context.task;
-  if (task.draws > length_of(context)) return 1;
-  return greater(1, lesser(lesser(FAMILY, (i32)task.entrants_per_cell), WAITING_PLACES / length_of(context)));
-}
-
-// Where that item's copy waits, if the head there has its number.
-INLINE Trajectory waiting_place(const Context& context, i32 item) {
-  return trajectory_at(context, PLACES + (u32)item % (u32)(family_size(context) * length_of(context)));
-}
-
-INLINE void clear_waiting_places(const Context& context) {
-  const i32 size = family_size(context);
-  for (i32 item = 0; size > 1 && item < size * length_of(context); ++item) head_of(waiting_place(context, item)).item = -1;
-}
 
 // The first move at the time at which two candidates part, or else the one that ends the list.
 INLINE i32 parting_move(const Task& task, i64 first, i64 second) {
@@ -39,59 +17,6 @@ INLINE i32 parting_move(const Task& task, i64 first, i64 second) {
   return index;
 }
 
-// An entrant's parent is the first of those before it from which it parts last.
-struct Family {
-  i32 first = 0, end = 0;  // among the chunk's scenarios
-  u64 children[FAMILY];    // for each: how far after it they come, from the lowest bits, in the order of their parting
-
-  // Out of line, as it is seldom needed.
-  __attribute__((noinline)) void gather(const Context& context, i32 scenario) {
-    const Task& task = *(const Task*)context.task;
-    const i32 size = family_size(context), each = (i32)task.entrants_per_cell;
-    const i32 place = (i32)((context.launch.first_scenario + scenario) % each), begin = scenario - place % size;
-    first = greater(begin, 0);
-    end = lesser(lesser(begin + size, scenario - place + each), (i32)context.launch.items / length_of(context));
-    i64 candidates[FAMILY];
-    i32 parents[FAMILY] = {}, moves[FAMILY];
-    for (i32 i = 0; i < end - first; ++i) {
-      candidates[i] = candidate_in(task, (i32)context.launch.first_scenario + first + i);
-      children[i] = 0, moves[i] = -1;
-      for (i32 earlier = 0; earlier < i; ++earlier)
-        if (const i32 move = parting_move(task, candidates[earlier], candidates[i]); move > moves[i]) moves[i] = move, parents[i] = earlier;
-    }
-    for (i32 left = end - first - 1; left > 0; --left) {
-      i32 last = 0;
-      for (i32 i = 1; i < end - first; ++i) last = moves[i] > moves[last] ? i : last;
-      children[parents[last]] = children[parents[last]] << CHILD_BITS | (last - parents[last]);
-      moves[last] = -1;
-    }
-  }
-
-  u64 children_of(const Context& context, i32 scenario) {
-    if (scenario < first || scenario >= end) gather(context, scenario);
-    return children[scenario - first];
-  }
-};
-
-// What a trajectory's next child is, and when it parts from it.
-struct Fork {
-  i32 item, move;
-  i64 candidate;
-  double time;
-};
-
-// Takes the child off the trajectory's list. An equal plan parts just before the last sample.
-INLINE Fork next_fork(Trajectory t) {
-  const Task& task = task_of(t);
-  const i32 after = spare(t, CHILDREN) & ((1 << CHILD_BITS) - 1);
-  if (!after) return {0, 0, 0, infinity()};
-  const i64 candidate = candidate_in(task, (i32)scenario_of(t) + after);
-  const i32 move = parting_move(task, spare(t, CANDIDATE), candidate);
-  return {head_of(t).item + after * length_of(context_of(t)), move, candidate, lesser(at(task.moves, move).time, end_time(t))};
-}
-
-INLINE void drop_child(Trajectory t) { spare(t, CHILDREN) = (u64)spare(t, CHILDREN) >> CHILD_BITS; }
-
 // Whether nothing that it has done lies at that time or later.
 INLINE bool is_before(Trajectory t, double time) {
   const Head& head = head_of(t);
@@ -99,41 +24,110 @@ INLINE bool is_before(Trajectory t, double time) {
   return head.origin < time && !has_sampled && folded(head.clock).high < clock_after(time - head.origin).high;
 }
 
-// The method's own steps pass forks by.
-INLINE Fork first_fork_ahead(Trajectory t) {
-  for (;; drop_child(t))
-    if (const Fork fork = next_fork(t); !fork.item || is_before(t, fork.time)) return fork;
-}
-
 INLINE void copy_trajectory(Trajectory to, Trajectory from) {
   head_of(to) = head_of(from);
   __builtin_memcpy(to.slots, from.slots, sizeof(Slot) * launch_of(from).slot_count);
 }
 
-// Turns a copy of `parent` into its child, as that would be by now had it started by itself.
-INLINE void become_child(Trajectory t, Trajectory parent, const Fork& fork) {
-  const Task& task = task_of(t);
-  Head& head = head_of(t);
-  head.item = fork.item;
-  spare(t, CANDIDATE) = fork.candidate;
-  result(t, 0) = infinity();
-  for (i64 signal = 0; task.keeps_signals && signal < task.tracked.size; ++signal)
-    for (i64 row = 1 + signal * task.times.size, left = head.sample; left; --left, ++row) result(t, row) = result(parent, row);
-  resume_moves(t, fork.move);
-  head.next_switch = next_input_time(t);
-  set_stop(t);
-}
+// Where a trajectory's next child parts from it. The time is infinite if it has none.
+struct Fork {
+  i32 item;  // the child's
+  double time;
+};
 
-// As the driver's `fill`, for a place that is idle.
-INLINE void fill_from_forks(Trajectory t, Family& family) {
-  const Context& context = context_of(t);
-  const Launch& launch = context.launch;
-  const bool has_forks = family_size(context) > 1;
-  while (!running(t) && (i64)launch.tally->started < launch.items) {
-    const i32 item = (i32)launch.tally->started++;
-    if (has_forks && head_of(waiting_place(context, item)).item == item) copy_trajectory(t, waiting_place(context, item));
-    else start(t, item);
-    if (has_forks) spare(t, CHILDREN) = family.children_of(context, item / length_of(context));
-    if (!running(t)) return retire(t);
+// A family is some successive entrants of a cell. Each one's parent is the first of those before it from
+// which it parts last.
+class Forks {
+  static constexpr i32 LARGEST_FAMILY = 32;
+
+  struct Member {
+    i64 candidate;
+    i32 move;                   // at which it parts from its parent
+    i32 first_child, next_sibling;  // in the order of their parting; 0 is none
+    i64 next_move, due_moves;   // its own there; the first is negative until they are known
+  };
+
+  const Context& context;
+  const Task& task = *(const Task*)context.task;
+  const i32 length = (i32)context.launch.items_per_scenario, entrants = (i32)task.entrants_per_cell;
+  const i32 family_size = task.draws > length ? 1 : lesser(lesser(LARGEST_FAMILY, entrants), WAITING_PLACES / length);
+  const u32 place_mask = family_size > 1 ? ~0u >> leading_zeros((u32)(family_size * length - 1)) : 0;
+  i32 first_item = 0, end_item = 0;  // of the family at hand
+  Member members[LARGEST_FAMILY];
+
+  __attribute__((noinline)) void gather_family(i32 item) {
+    const i32 scenario = item / length, place = (i32)((context.launch.first_scenario + scenario) % entrants);
+    const i32 begin = scenario - place % family_size, first = greater(begin, 0);
+    const i32 count = lesser(lesser(begin + family_size, scenario - place + entrants), (i32)context.launch.items / length) - first;
+    first_item = first * length, end_item = first_item + count * length;
+    for (i32 i = 0; i < count; ++i) {
+      Member& member = members[i] = {candidate_in(task, (i32)context.launch.first_scenario + first + i), -1, 0, 0, -1, 0};
+      i32* link = nullptr;
+      for (i32 earlier = 0; earlier < i; ++earlier)
+        if (const i32 move = parting_move(task, members[earlier].candidate, member.candidate); move > member.move)
+          member.move = move, link = &members[earlier].first_child;
+      while (link && *link && members[*link].move <= member.move) link = &members[*link].next_sibling;
+      if (link) member.next_sibling = *link, *link = i;
+    }
   }
-}
+
+  Member& member_of(i32 item) {
+    if (item < first_item || item >= end_item) gather_family(item);
+    return members[(item - first_item) / length];
+  }
+
+  // From `item`, which is one of that member's. An equal plan parts just before the last sample.
+  Fork fork_to(i32 child, const Member& member, i32 item) const {
+    if (!child) return {0, infinity()};
+    const double end = at(task.times, task.times.size - 1);
+    return {item + (child - (i32)(&member - members)) * length, lesser(at(task.moves, members[child].move).time, end)};
+  }
+
+  // Its copy is there if the head has its number.
+  Trajectory waiting_place(i32 item) const { return trajectory_at(context, PLACES + (item & place_mask)); }
+
+ public:
+  explicit Forks(const Context& context) : context(context) {
+    for (u32 item = 0; place_mask && !context.launch.tally->started && item <= place_mask; ++item) head_of(waiting_place(item)).item = -1;
+  }
+
+  // In place of the driver's `start`.
+  void resume_or_start(Trajectory t, i32 item) const {
+    if (place_mask && head_of(waiting_place(item)).item == item) copy_trajectory(t, waiting_place(item));
+    else start(t, item);
+  }
+
+  Fork after(const Fork& fork) {
+    const Member& child = member_of(fork.item);
+    return fork_to(child.next_sibling, child, fork.item);
+  }
+
+  // The method's own steps may have passed some by.
+  Fork first_ahead(Trajectory t) {
+    if (!place_mask) return {0, infinity()};
+    const Member& parent = member_of(head_of(t).item);
+    Fork fork = fork_to(parent.first_child, parent, head_of(t).item);
+    while (fork.item && !is_before(t, fork.time)) fork = after(fork);
+    return fork;
+  }
+
+  // Leaves the child as it would be by now, had it started by itself. `update` gives a copy what the lane holds.
+  template <class Update>
+  void take(const Fork& fork, Trajectory parent, Update update) {
+    if (fork.item < (i64)context.launch.tally->started) return;
+    const Trajectory t = waiting_place(fork.item);
+    copy_trajectory(t, parent);
+    update(t);
+    if (!running(t)) return;
+    Head& head = head_of(t);
+    Member& child = member_of(head.item = fork.item);
+    result(t, 0) = infinity();
+    for (i64 signal = 0; task.keeps_signals && signal < task.tracked.size; ++signal)
+      for (i64 row = 1 + signal * task.times.size, left = head.sample; left; --left, ++row) result(t, row) = result(parent, row);
+    spare(t, CANDIDATE) = child.candidate;
+    if (child.next_move < 0) resume_moves(t, child.move), child.next_move = spare(t, NEXT_MOVE), child.due_moves = spare(t, DUE_MOVES);
+    spare(t, NEXT_MOVE) = child.next_move, spare(t, DUE_MOVES) = child.due_moves;
+    head.next_switch = next_input_time(t);
+    set_stop(t);
+  }
+};

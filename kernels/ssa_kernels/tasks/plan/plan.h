@@ -28,7 +28,7 @@ struct Task : Particles {
   double band, nudge, period;
 };
 
-constexpr int CANDIDATE = 2, NEXT_MOVE = 3, COST = 4, DUE_MOVES = 5, CHILDREN = 6;  // spare slots
+constexpr int CANDIDATE = 2, NEXT_MOVE = 3, COST = 4, DUE_MOVES = 5;  // spare slots
 
 INLINE double& cost_so_far(Trajectory t) { return slot(t, task_of(t).first_spare_slot + COST); }
 
@@ -51,7 +51,7 @@ INLINE void begin_task(Trajectory t) {
   const i32 scenario = (i32)scenario_of(t), each = (i32)task.entrants_per_cell;
   const i64 cell = scenario / each, draw = task.draws > launch_of(t).items_per_scenario ? scenario % each : offset_of(t);
   spare(t, CANDIDATE) = candidate_in(task, scenario);
-  spare(t, NEXT_MOVE) = spare(t, DUE_MOVES) = spare(t, CHILDREN) = 0;
+  spare(t, NEXT_MOVE) = spare(t, DUE_MOVES) = 0;
   cost_so_far(t) = 0.0;
   // Evenly through the cloud, from a place that differs between stages.
   begin_particle(t, cell, ((u32)(draw * task.particles) / (u32)task.draws + (u32)task.stage * 7) % (u32)task.particles, draw);

@@ -50,22 +50,28 @@ OUTLINE void take_odd_step(const Tile& tile, int lane, Trajectory t) {
 // Takes one tile of trajectories after another through their legs.
 struct Sprinter {
   Tile& tile;
+  Forks& forks;
   const Context& context;
   int first_place;
-  Fork forks[LANES];
+  i32 children[LANES];  // each lane's next fork
   Doubles fork_times;
 
   Trajectory in_lane(int lane) const { return trajectory_at(context, first_place + lane); }
+  void expect(int lane, const Fork& fork) { children[lane] = fork.item, fork_times[lane] = fork.time; }
 
   // Idle lanes are filled only when all are, so that they keep the same time. False if it cannot sprint.
-  bool enter(Family& family) {
+  bool enter() {
+    Tally& tally = *context.launch.tally;
     bool is_idle = true, fits = true;
     EACH_LANE(lane) is_idle &= !running(in_lane(lane));
     EACH_LANE(lane) {
       const Trajectory t = in_lane(lane);
-      if (is_idle) fill_from_forks(t, family);
+      if (is_idle && (i64)tally.started < context.launch.items) {
+        forks.resume_or_start(t, (i32)tally.started++);
+        if (!running(t)) retire(t);
+      }
       fits &= enter_lane(tile, lane, t);
-      if (running(t)) fork_times[lane] = (forks[lane] = first_fork_ahead(t)).time;
+      if (running(t)) expect(lane, forks.first_ahead(t));
     }
     if (fits && is_worth_a_sprint(tile, task_of(in_lane(0)).period)) return true;
     tile.is_live = Mask{};
@@ -77,15 +83,12 @@ struct Sprinter {
     begin_leg(tile, set_stops(tile, barrier) + leeway(task_of(in_lane(0))));
   }
 
-  void fork(int lane) {
-    const Trajectory t = in_lane(lane), child = waiting_place(context, forks[lane].item);
-    if (forks[lane].item >= (i64)context.launch.tally->started) {
-      copy_trajectory(child, t);
-      leave_lane(tile, lane, child);
-      if (running(child)) become_child(child, t, forks[lane]);
+  __attribute__((noinline)) void take_forks(int lane) {
+    for (const double now = fork_times[lane]; fork_times[lane] == now;) {
+      const Fork fork = {children[lane], now};
+      forks.take(fork, in_lane(lane), [&](Trajectory copy) { leave_lane(tile, lane, copy); });
+      expect(lane, forks.after(fork));
     }
-    drop_child(t);
-    fork_times[lane] = (forks[lane] = next_fork(t)).time;
   }
 
   // False if the lanes have to be left.
@@ -94,8 +97,7 @@ struct Sprinter {
     renew_wait(tile);
     Mask passed = end_leg(tile, trajectory_of);
     const Real wait = lesser(sign_of(tile.next_switch - fork_times), sign_of(tile.next_sample - fork_times));
-    EACH_SET(lane, passed & (wait >= 0.0f))
-      for (const double now = fork_times[lane]; fork_times[lane] == now;) fork(lane);
+    EACH_SET(lane, passed & (wait >= 0.0f)) take_forks(lane);
     return take_stops(tile, passed & (wait <= 0.0f), trajectory_of) && any_lane(tile.is_live);
   }
 
@@ -112,9 +114,10 @@ struct Sprinter {
 };
 
 // Each tile goes at its own pace. False if the method has to take the next steps.
-OUTLINE bool sprint(const Context& context, Family& family) {
+OUTLINE bool sprint(const Context& context) {
+  Forks forks(context);
   Tile tiles[TILES] = {};
-  Sprinter sprinters[TILES] = {{tiles[0], context, 0}, {tiles[1], context, LANES}};
+  Sprinter sprinters[TILES] = {{tiles[0], forks, context, 0}, {tiles[1], forks, context, LANES}};
   bool can_sprint = true;
   u32 running = 0;
   for (i32 legs = 0, ended = (1 << TILES) - 1; ended; ended = running ? run_legs(tiles, running) : 0) {
@@ -123,7 +126,7 @@ OUTLINE bool sprint(const Context& context, Family& family) {
       Sprinter& sprinter = sprinters[i];
       const bool may_go_on = ++legs < TILES * SPRINT_LEGS && can_sprint;
       if (running >> i & 1 && !(sprinter.end() && may_go_on)) sprinter.leave();
-      if (may_go_on && !any_lane(tiles[i].is_live)) can_sprint = sprinter.enter(family);
+      if (may_go_on && !any_lane(tiles[i].is_live)) can_sprint = sprinter.enter();
       running = (running & ~(1u << i)) | any_lane(tiles[i].is_live) << i;
       sprinter.begin();
     }
@@ -134,7 +137,6 @@ OUTLINE bool sprint(const Context& context, Family& family) {
 // Once it cannot sprint, it leaves the rest of the slice to the method, a vector at a time.
 struct Runner {
   direct::Runner runners[TILES];
-  Family family;
   bool sprints = true;
 
   static Context part_of(Context context, int tile) {
@@ -146,10 +148,7 @@ struct Runner {
 
   void work_a_while(const Context& context) {
     sprints &= may_sprint(trajectory_at(context, 0));
-    if (CAN_SPRINT && sprints) {
-      if (!context.launch.tally->started) clear_waiting_places(context);
-      sprints = sprint(context, family);
-    }
+    if (CAN_SPRINT && sprints) sprints = sprint(context);
     for (int tile = 0; tile < TILES && !sprints; ++tile) runners[tile].work_a_while(part_of(context, tile));
   }
 

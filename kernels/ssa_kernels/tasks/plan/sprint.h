@@ -123,24 +123,31 @@ INLINE Mask consider(Tile& tile, const Proposal& proposal) {
 }
 
 // The inputs' part of `switch_at`. False if the constants no longer fit the hot loop.
-INLINE bool change_inputs(Tile& tile, int lane, Trajectory t) {
-  const double now = OF_LANE(tile.origin, lane);
-  i32 input = OF_LANE(tile.input, lane);
-  u32 changed = 0;
-  ROLLED do changed |= variable_changed(apply_next_change(t, input));
-  while ((OF_LANE(tile.next_switch, lane) = next_change_time(t, input)) <= now);
-  OF_LANE(tile.input, lane) = input;
-  const Model& model = model_of(t);
-  interpret(t, model.constants.data, model.constants.size, model.literals.data, now, changed);
-  bool fits = true;
-  UNROLL for (int i = 0; i < CONSTANTS; ++i) {
-    if (!(task_of(t).touched >> i & 1)) continue;
-    float& constant = narrow_slot(t, tables_of(t).first_narrowed_slot + i);
-    fits &= narrow_constant(t, i, constant);
-    OF_LANE(tile.constants.values[i], lane) = constant;
+template <class Places>
+INLINE bool change_inputs(Tile& tile, Mask lanes, Places trajectory_of) {
+  tile.origin = chosen(lanes, tile.next_switch, tile.origin);
+  EACH_SET(lane, lanes) {
+    const Trajectory t = trajectory_of(lane);
+    const double now = OF_LANE(tile.origin, lane);
+    i32 input = OF_LANE(tile.input, lane);
+    u32 changed = 0;
+    ROLLED do changed |= variable_changed(apply_next_change(t, input));
+    while ((OF_LANE(tile.next_switch, lane) = next_change_time(t, input)) <= now);
+    OF_LANE(tile.input, lane) = input;
+    const Model& model = model_of(t);
+    interpret(t, model.constants.data, model.constants.size, model.literals.data, now, changed);
   }
-  if (!fits) head_of(t).can_narrow = false;
-  return fits;
+  bool all_fit = true;
+  UNROLL for (int i = 0; i < CONSTANTS; ++i) {
+    if (!(task_of(trajectory_of(0)).touched >> i & 1)) continue;
+    EACH_SET(lane, lanes) {
+      const Trajectory t = trajectory_of(lane);
+      float constant;
+      if (!narrow_constant(t, i, constant)) head_of(t).can_narrow = all_fit = false;
+      OF_LANE(tile.constants.values[i], lane) = narrow_slot(t, tables_of(t).first_narrowed_slot + i) = constant;
+    }
+  }
+  return all_fit;
 }
 
 // The rest of `switch_at`, with `first_draws`.
@@ -217,8 +224,7 @@ INLINE bool take_stops(Tile& tile, Mask passed, Places trajectory_of) {
   const Real wait = sign_of(tile.next_switch - tile.next_sample);
   bool fits = true;
   if (const Mask switching = passed & (wait <= 0.0f); any_lane(switching)) {
-    tile.origin = chosen(switching, tile.next_switch, tile.origin);
-    EACH_SET(lane, switching) fits &= change_inputs(tile, lane, trajectory_of(lane));
+    fits = change_inputs(tile, switching, trajectory_of);
     restart_clocks(tile, switching);
   }
   take_samples(tile, passed & (wait >= 0.0f), tile.state.counts, trajectory_of);
