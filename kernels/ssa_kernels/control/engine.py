@@ -24,11 +24,12 @@ from ssa_kernels.tasks.stages import Simulator
 
 RECOVERY = Header("control/recovery.h")
 SAMPLES = Header("control/cultures/samples.h")
+DESCRIBING = Header("tasks/filter/describing.h")
 DIVISION = Header("control/division.h")
 PREDICTING = Header("control/learning/predicting.h")
 CONTROL_TASK = FILTER.include
 CONTROL_FUNCTIONS = "".join(
-    each.include for each in (RESAMPLING, SEARCH, SAMPLES, DIVISION, PREDICTING)
+    each.include for each in (RESAMPLING, DESCRIBING, SEARCH, SAMPLES, DIVISION, PREDICTING)
 )
 RECOVERY_KERNEL = features(delays=True, draws=True) + GROUPED.header.include + RECOVERY.include
 
@@ -92,4 +93,4 @@ class Engine(Simulator):
         scratch = self.device.allocate(8 * rows.size * length)
         described = Zeros((*rows.shape, 2 + len(ranks)), np.float64)
         arguments = rows, rows.size, length, ranks, len(ranks)
-        return self.call("describe", rows.size, *arguments, scratch.address, described)[0]
+        return self.call_teams("describe", rows.size, *arguments, scratch.address, described)[0]

@@ -9,6 +9,7 @@ from ssa_kernels.control.cultures.filtering import matching_bytes
 from ssa_kernels.control.engine import Engine
 from ssa_kernels.control.frames import Frame
 from ssa_kernels.control.late import KEPT_CLOUDS
+from ssa_kernels.control.search import probe_stride
 from ssa_kernels.control.state import State
 from ssa_kernels.tasks.ensemble.request import Schedule
 
@@ -59,7 +60,7 @@ def step_bytes(engine: Engine, state: State, frame: Frame) -> int:
         if given and setup.limited_levers:
             stages.append(2 * min(8 * cells * count * size, engine.sizes.block_values + 8 * size))
         if search.racing and not given:
-            probes = 8 * block * setup.probes * (size + 2)
+            probes = 8 * block * probe_stride(setup.probes) * (size + 2)
             stages.append(
                 probes + engine.stage_bytes(engine.plan, block, setup.probes, 1 + outputs)
             )

@@ -36,15 +36,23 @@ class OutOfStagesError(Exception):
     """The search must end with the best plans so far."""
 
 
+class Strides(NamedTuple):
+    """In values. A cell's is 0 if all have the same candidates."""
+
+    cell_stride: int
+    candidate_stride: int
+    value_stride: int
+
+
 @dataclass(frozen=True)
 class Candidates:
-    """On the device: [1 or cell, candidate, varied lever, horizon]."""
+    """On the device. Each has a value for each varied lever and each period of the horizon."""
 
     address: Callable[[slice], int]
     """Of those of a block's first cell. The next block's may take their place."""
-    groups: int
     count: int
     varied: Sequence[int]
+    strides: Strides
 
     @classmethod
     def held_in(
@@ -52,8 +60,9 @@ class Candidates:
     ) -> Candidates:
         """`shape` is the groups, their candidates, and a candidate's values."""
         groups, count, size = shape
-        stride = 8 * count * size * (groups > 1)
-        return cls(lambda block: buffer.address + block.start * stride, groups, count, varied)
+        stride = count * size * (groups > 1)
+        strides = Strides(stride, size, 1)
+        return cls(lambda block: buffer.address + 8 * block.start * stride, count, varied, strides)
 
 
 @dataclass(frozen=True)
@@ -200,7 +209,7 @@ class Rollouts:
 
         `collect` gets some of the cells, and the address of the first one's candidates.
         """
-        count, stride = candidates.count, self._cell_stride(candidates)
+        count, stride = candidates.count, candidates.strides.cell_stride
 
         def collect_cells(block: slice, address: int, workspace: Workspace, part: range) -> None:
             first, end = part.start // count, part.stop // count
@@ -240,10 +249,6 @@ class Rollouts:
         quantiles[np.isinf(sums[:, 0])] = np.nan
         return sums, quantiles
 
-    def _cell_stride(self, candidates: Candidates) -> int:
-        size = len(candidates.varied) * self.engine.setup.horizon
-        return candidates.count * size * (candidates.groups > 1)
-
     def _search_stage(
         self,
         candidates: Candidates,
@@ -263,8 +268,7 @@ class Rollouts:
                 "stage": self.stage_number,
                 "candidates": address,
                 "width": candidates.count,
-                "candidate_stride": len(candidates.varied) * engine.setup.horizon,
-                "cell_stride": self._cell_stride(candidates),
+                **candidates.strides._asdict(),
                 "draws": count if is_probe else length,
                 "keeps_signals": keeps_signals,
                 "nudge": self._nudge,

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssa_kernels.control.engine import REPAIRING_OPERATIONS
-from ssa_kernels.control.rollouts import Candidates, Entrants, Rollouts
+from ssa_kernels.control.rollouts import Candidates, Entrants, Rollouts, Strides
 from ssa_kernels.runtime.devices.device import Buffer
 from ssa_kernels.runtime.devices.workspace import Workspace
 from ssa_kernels.tasks.plan import SEARCH
@@ -31,6 +31,11 @@ _PERCENT_VARIED = (50, 30, 20)
 
 def rung_sizes(plans: int, *, racing: bool) -> list[int]:
     return [plans >> rung for rung in range(_RUNGS if racing else 1) if plans >> rung >= 2]
+
+
+def probe_stride(probes: int) -> int:
+    """Between a probe's values. With a power of two, all would share one set of a cache."""
+    return probes + 8
 
 
 class LeverSearch:
@@ -142,14 +147,16 @@ class LeverSearch:
         """Each cell's means and sums, as `response.h` has them."""
         rollouts, start, search = self._rollouts, self._engine.start, self._search.address
         rows, size, lags = self._rows, self._size, self._lags
-        buffer = self._allocate(min(rows, self._engine.block_cells) * tries * size)
+        stride, call_teams = probe_stride(tries), self._engine.call_teams
+        strides = Strides(size * stride * (rows > 1), 1, stride)
+        buffer = self._allocate(min(rows, self._engine.block_cells) * size * stride)
         percent = _PERCENT_VARIED[min(self._rounds, len(_PERCENT_VARIED) - 1)]
         width = rollouts.outputs + 2 * size
         means, sums = (self._allocate(rollouts.cells * each) for each in (width, 2 * lags))
 
         def make(block: slice) -> int:
             if count := len(range(rows)[block]):  # one row serves the later blocks too
-                making = self._leaders.address, rollouts.stage_number, tries, percent
+                making = self._leaders.address, rollouts.stage_number, tries, percent, stride
                 start(
                     "make_probes",
                     count * tries,
@@ -162,13 +169,13 @@ class LeverSearch:
             return buffer.address
 
         def collect(workspace: Workspace, part: slice, first_probe: int) -> None:
-            stride, count = tries * size * (rows > 1), part.stop - part.start
-            tried = search, workspace.results, workspace.stride, first_probe, stride, count, tries
+            count, probes = part.stop - part.start, (first_probe, strides.cell_stride, stride)
+            tried = search, workspace.results, workspace.stride, *probes, count, tries
             into = means.address + 8 * width * part.start, sums.address + 16 * lags * part.start
-            start("average_probes", count * (width - size), *tried, into[0])
-            start("correlate_probes", count * lags, *tried, *into)
+            call_teams("average_probes", count * (width - size), *tried, into[0])
+            call_teams("correlate_probes", count * lags, *tried, *into)
 
-        yield from rollouts.probe(Candidates(make, rows, tries, self._varied), collect)
+        yield from rollouts.probe(Candidates(make, tries, self._varied, strides), collect)
         return means, sums
 
     def _race(self) -> Script[None]:

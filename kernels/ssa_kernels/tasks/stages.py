@@ -18,12 +18,14 @@ from numpy.typing import NDArray
 
 from ssa_kernels.runtime.devices.device import Argument, Device, Module, Placed
 from ssa_kernels.runtime.devices.workspace import HEAD_BYTES, Resident, Workspace
+from ssa_kernels.runtime.packing import Header
 from ssa_kernels.runtime.slicing import spans
 from ssa_kernels.runtime.trajectory.failures import Failure
 
 T = TypeVar("T")
 
 _LEAST_PIECE = 1024
+_TEAM = Header("tasks/teams.h").constant("TEAM")
 
 
 class _Sizes(NamedTuple):
@@ -104,6 +106,10 @@ class Simulator:
     def start(self, name: str, threads: int, *arguments: Argument) -> None:
         """The same for a brief one without `Zeros`. Whatever uses the device next waits for it."""
         self.functions.call(name, threads, arguments, spreads=True, waits=False)
+
+    def call_teams(self, name: str, teams: int, *arguments: Argument) -> list[NDArray[Any]]:
+        """For a brief function that uses `teams.h`. It waits only to read its `Zeros`."""
+        return self.functions.call(name, _TEAM * teams, arguments, waits=False)
 
 
 @dataclass

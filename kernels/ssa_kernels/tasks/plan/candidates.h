@@ -16,20 +16,19 @@ INLINE void fill_tails(const Space& space, double* plan) {
 }
 
 // Copies of each group's plan, with about `percent` of the values drawn anew. None is ever
-// commanded, so they need not obey the limits.
+// commanded, so they need not obey the limits. They lie as [cell][place in a plan][probe].
 EXPORT void make_probes(const Search* search, i64 first_cell, i64 cells, const double* plans, i64 stage, i64 count,
-                        i64 percent, double* candidates) {
+                        i64 percent, i64 value_stride, double* candidates) {
   FOR_EACH(index, cells * count) {
     const i64 group = search->group_of[first_cell + index / count], size = plan_size(*search);
     Random<u32> random = seeded(~at(search->keys, group), (u64)stage << 32 | index % count);
     const double* plan = plans + group * size;
-    double* probe = candidates + index * size;
+    double* probe = candidates + index / count * size * value_stride + index % count;
     for (i64 i = 0; i < search->levers.size; ++i) {
       const Lever lever = at(search->levers, i);
-      for (i32 period = 0; period < (i32)search->horizon; ++period, ++plan) {
-        const bool is_redrawn = next_below(random, 100) < percent;
-        const double drawn = random_value(*search, lever, random), kept = *plan;  // both, as no branch could be foreseen
-        *probe++ = is_redrawn ? drawn : kept;
+      for (i32 period = 0; period < (i32)search->horizon; ++period, ++plan, probe += value_stride) {
+        const u64 if_redrawn = -(u64)(next_below(random, 100) < percent);  // no branch could be foreseen
+        *probe = from_bits((bits_of(random_value(*search, lever, random)) & if_redrawn) | (bits_of(*plan) & ~if_redrawn));
       }
     }
   }

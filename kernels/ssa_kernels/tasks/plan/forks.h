@@ -10,7 +10,7 @@ INLINE i32 parting_move(const Task& task, i64 first, i64 second) {
     const Move& move = at(task.moves, index);
     const i64 place = at(task.levers, move.lever).place;
     if (place < 0) continue;
-    const double* values = task.candidates + place * task.times.size + move.period;
+    const double* values = task.candidates + (place * task.times.size + move.period) * task.value_stride;
     if (bits_of(values[first]) != bits_of(values[second])) break;
   }
   while (index && at(task.moves, index - 1).time == at(task.moves, index).time) --index;

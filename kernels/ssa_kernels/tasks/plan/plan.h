@@ -20,7 +20,7 @@ struct Task : Particles {
   const i64* entrants;       // [group][width], or null for all candidates
   const i64* group_of;
   const double* candidates;
-  i64 entrants_per_cell, width, cell_stride, candidate_stride;
+  i64 entrants_per_cell, width, cell_stride, candidate_stride, value_stride;
   i64 draws;  // over which a cell's particles are spread: an entrant's, or one for each entrant
   i64 keeps_signals, has_penalties;
   i64 is_pooled;  // the cost of the signals is left to `pool_costs`
@@ -32,11 +32,13 @@ constexpr int CANDIDATE = 2, NEXT_MOVE = 3, COST = 4, DUE_MOVES = 5;  // spare s
 
 INLINE double& cost_so_far(Trajectory t) { return slot(t, task_of(t).first_spare_slot + COST); }
 
-INLINE const double* planned_values(Trajectory t, i64 lever) {
+// Returns a function of the period.
+INLINE auto planned_values(Trajectory t, i32 lever) {
   const Task& task = task_of(t);
-  const i64 place = at(task.levers, lever).place;
-  if (place >= 0) return task.candidates + spare(t, CANDIDATE) + place * task.times.size;
-  return task.incumbents + (spare(t, CELL) * task.levers.size + lever) * task.times.size;
+  const i32 place = (i32)at(task.levers, lever).place, stride = place >= 0 ? (i32)task.value_stride : 1;
+  const double* values = place >= 0 ? task.candidates + spare(t, CANDIDATE) + place * (i32)task.times.size * stride
+                                    : task.incumbents + (spare(t, CELL) * task.levers.size + lever) * task.times.size;
+  return [values, stride](i32 period) { return in_global_memory(values)[period * stride]; };
 }
 
 // Where that scenario's values begin among the candidates.
@@ -72,10 +74,10 @@ OUTLINE u32 changes_after(Trajectory t, i32 move) {
   const i32 count = lesser((i32)task.moves.size - 1 - move, 32);
   u32 changes = 1u << (32 - count);
   ROLLED for (i32 lever = 0; lever < (i32)task.levers.size; ++lever) {
-    const double* values = in_global_memory(planned_values(t, lever));
+    const auto value_in = planned_values(t, lever);
     for (i32 i = 1; i < count; ++i) {
       const Move& later = at(task.moves, move + i);
-      const bool is_change = !later.period | (bits_of(values[later.period]) != bits_of(values[greater(later.period - 1, 0)]));
+      const bool is_change = !later.period | (bits_of(value_in(later.period)) != bits_of(value_in(greater(later.period - 1, 0))));
       changes |= (u32)((later.lever == lever) & (is_change | has_events(t))) << (32 - i);
     }
   }
@@ -100,7 +102,7 @@ INLINE i32 apply_next_change(Trajectory t, i32& next_input) {
   const Move& move = at(task.moves, spare(t, NEXT_MOVE));
   if (at(task.inputs, next_input).time <= move.time) return apply_input(t, at(task.inputs, next_input++));
   skip_to_change(t, spare(t, NEXT_MOVE) + 1, spare(t, DUE_MOVES) ? spare(t, DUE_MOVES) : changes_after(t, spare(t, NEXT_MOVE)));
-  return apply_input(t, {move.time, planned_values(t, move.lever)[move.period], at(task.levers, move.lever).slot});
+  return apply_input(t, {move.time, planned_values(t, move.lever)(move.period), at(task.levers, move.lever).slot});
 }
 
 INLINE i32 first_wish(Trajectory t) { return (i32)spare(t, CELL) * (i32)task_of(t).tracked.size * (i32)task_of(t).times.size; }

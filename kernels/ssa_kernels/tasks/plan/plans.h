@@ -41,10 +41,11 @@ INLINE double cost_of(double miss, double band, double nudge) {
   return !(magnitude(miss) <= band) + nudge * magnitude(miss) / (magnitude(miss) + band);
 }
 
-INLINE double penalty_of(const Lever& lever, const double* values, double previous) {
+template <class Values>
+INLINE double penalty_of(const Lever& lever, Values value_in, double previous) {
   double sum = 0.0;
-  ROLLED for (i32 period = 0; period < (i32)lever.periods; previous = values[period++])
-    sum += lever.dose_penalty * magnitude(values[period]) +
-           lever.switch_penalty * magnitude(values[period] - previous);
+  ROLLED for (i32 period = 0; period < (i32)lever.periods; previous = value_in(period++))
+    sum += lever.dose_penalty * magnitude(value_in(period)) +
+           lever.switch_penalty * magnitude(value_in(period) - previous);
   return sum / lever.periods;
 }

@@ -3,62 +3,50 @@
 #include "tasks/plan/candidates.h"
 #include "tasks/plan/costs.h"
 #include "tasks/plan/race.h"
-
-// In four parts, so that neither loads nor additions wait for one another.
-template <class Term>
-INLINE double sum_of(i32 count, Term term) {
-  double parts[4] = {};
-  i32 i = 0;
-  ROLLED for (; i + 8 <= count; i += 8)
-    UNROLL for (i32 k = 0; k < 8; ++k) parts[k % 4] += term(i + k);
-  ROLLED for (; i < count; ++i) parts[0] += term(i);
-  return (parts[0] + parts[1]) + (parts[2] + parts[3]);
-}
+#include "tasks/teams.h"
 
 // For each cell, over its probes that did not fail: the mean of each output, then of each value of the
 // plan, and then the sum of that value's squared changes. The outputs become their changes, or 0.
-EXPORT void average_probes(const Space* space, double* results, i64 stride, const double* probes,
-                           i64 cell_stride, i64 cells, i64 count, double* means) {
+EXPORT void average_probes(const Space* space, double* results, i64 stride, const double* probes, i64 cell_stride,
+                           i64 value_stride, i64 cells, i64 count, double* means) {
   const i64 outputs = output_count(*space), size = plan_size(*space);
-  FOR_EACH(index, cells * (outputs + size)) {
-    const i64 cell = index / (outputs + size), place = index % (outputs + size), step = place < outputs ? 1 : size;
+  FOR_EACH_TEAM(index, cells * (outputs + size)) {
+    const i64 cell = index / (outputs + size), place = index % (outputs + size);
     const double* costs = results + cell * count;
     double* signals = results + cell * count + (1 + place) * stride;
-    const double* values = place < outputs ? signals : probes + cell * cell_stride + place - outputs;
-    const auto counts = [costs](i32 i) { return bits_of(costs[i]) != bits_of(infinity()); };
-    const auto change = [&](i32 i, double from) {
-      const double value = values[i * step] - from;
-      return counts(i) ? value : 0.0;
+    const double* values = place < outputs ? signals : probes + cell * cell_stride + (place - outputs) * value_stride;
+    const auto unless_failed = [costs](i64 i, double value) {  // in integers, which need no branch
+      return from_bits(bits_of(value) & -(u64)(bits_of(costs[i]) != bits_of(infinity())));
     };
-    i32 used = 0;
-    for (i32 i = 0; i < count; ++i) used += counts(i);
+    const double used = team_sum(count, [&](i64 i) { return unless_failed(i, 1.0); });
     double* mean = means + cell * (outputs + 2 * size) + place;
-    const double middle = *mean = sum_of(count, [&](i32 i) { return change(i, 0.0); }) / used;
-    if (place >= outputs) mean[size] = sum_of(count, [&](i32 i) { return change(i, middle) * change(i, middle); });
-    else for (i32 i = 0; i < count; ++i) signals[i] = change(i, middle);
+    const double middle = *mean = team_sum(count, [&](i64 i) { return unless_failed(i, values[i]); }) / used;
+    const auto change = [&](i64 i) { return unless_failed(i, values[i] - middle); };
+    if (place >= outputs) {
+      mean[size] = team_sum(count, [&](i64 i) { return change(i) * change(i); });
+    } else {
+      EACH_SHARED(i, (i32)count) signals[i] = change(i);
+    }
   }
 }
 
 // For each cell, signal, lever and lag: the sums whose ratio is the signal's response to a change of the
 // lever that many periods earlier.
-EXPORT void correlate_probes(const Space* space, const double* results, i64 stride, const double* probes,
-                             i64 cell_stride, i64 cells, i64 count, const double* means, double* sums) {
+EXPORT void correlate_probes(const Space* space, const double* results, i64 stride, const double* probes, i64 cell_stride,
+                             i64 value_stride, i64 cells, i64 count, const double* means, double* sums) {
   const i64 horizon = space->horizon, outputs = output_count(*space), size = plan_size(*space);
-  FOR_EACH(index, cells * space->signals * size) {
+  FOR_EACH_TEAM(index, cells * space->signals * size) {
     const i64 cell = index / size / space->signals, lever = index % size / horizon, lag = index % horizon;
-    const double* signals = results + cell * count + (1 + index / size % space->signals * horizon) * stride;
-    const double* values = probes + cell * cell_stride + lever * horizon - lag;
-    const i32 first_later = lag < at(space->levers, lever).first_lag ? horizon : lag;
-    double products = 0.0, squares = 0.0;
-    // A few probes at a time, which stay in the cache. A warp's threads all read one signal at a time.
-    ROLLED for (i64 first = 0; first < count; first += 16, values += 16 * size, signals += 16) {
-      ROLLED for (i32 later = 0; later < (i32)horizon; ++later)
-        if (later >= first_later)
-          products += sum_of(lesser(count - first, 16ll), [&](i32 i) { return values[i * size + later] * signals[later * stride + i]; });
+    const double* signals = results + cell * count + (1 + index / size % space->signals * horizon + lag) * stride;
+    const double* values = probes + cell * cell_stride + lever * horizon * value_stride;
+    const i32 periods = lag < at(space->levers, lever).first_lag ? 0 : horizon - lag;
+    TeamSum products;
+    double squares = 0.0;
+    ROLLED for (i32 period = 0; period < periods; ++period, values += value_stride, signals += stride) {
+      add_terms(products, count, [&](i64 i) { return values[i] * signals[i]; });
+      squares += means[cell * (outputs + 2 * size) + outputs + size + lever * horizon + period];
     }
-    for (i32 later = first_later; later < horizon; ++later)
-      squares += means[cell * (outputs + 2 * size) + outputs + size + lever * horizon + later - lag];
-    sums[2 * index] = products;
+    sums[2 * index] = total_of(products);
     sums[2 * index + 1] = squares;
   }
 }
@@ -136,7 +124,7 @@ INLINE double penalties(const LinearModel& model) {
   for (i64 i = 0; i < space.levers.size; ++i) {
     const Lever& lever = at(space.levers, i);
     if (lever.dose_penalty || lever.switch_penalty)
-      cost += penalty_of(lever, model.plan + i * space.horizon, model.previous[i]);
+      cost += penalty_of(lever, [&](i32 period) { return model.plan[i * space.horizon + period]; }, model.previous[i]);
   }
   return cost;
 }
