@@ -58,7 +58,7 @@ def test_blocks_and_parts_change_no_bit(backend, monkeypatch, adapt):
         return found
 
     whole = results()
-    for sizes in ("_CPU_SIZES", "_GPU_SIZES"):
+    for sizes in ("_CPU_SIZES", "_GPU_SIZES", "_LARGE_GPU_SIZES"):
         monkeypatch.setattr(stages, sizes, stages._Sizes(40, 1, 4, 2**20))
     monkeypatch.setattr(cells, "_CELLS_AT_ONCE", 3)
     np.testing.assert_equal(results(), whole)

@@ -28,7 +28,7 @@ def test_parts_change_no_bit(backend, monkeypatch):
         return found
 
     whole = results()
-    for sizes in ("_CPU_SIZES", "_GPU_SIZES"):
+    for sizes in ("_CPU_SIZES", "_GPU_SIZES", "_LARGE_GPU_SIZES"):
         monkeypatch.setattr(stages, sizes, stages._Sizes(400, 2**18, 4, 2**20))
     monkeypatch.setattr(filtering, "_MOVES_AT_ONCE", 500)
     np.testing.assert_equal(results(), whole)

@@ -1,4 +1,4 @@
-"""The most memory that a step holds while it runs, on the host and the device together."""
+"""The most memory that a step holds while it runs, apart from a discrete GPU's workspaces."""
 
 from __future__ import annotations
 
@@ -61,6 +61,7 @@ def step_bytes(engine: Engine, state: State, frame: Frame) -> int:
             stages.append(2 * min(8 * cells * count * size, engine.sizes.block_values + 8 * size))
         if search.racing and not given:
             probes = 8 * block * probe_stride(setup.probes) * (size + 2)
+            probes *= engine.device.is_integrated
             stages.append(
                 probes + engine.stage_bytes(engine.plan, block, setup.probes, 1 + outputs)
             )

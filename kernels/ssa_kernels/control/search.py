@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssa_kernels.control.engine import REPAIRING_OPERATIONS
-from ssa_kernels.control.rollouts import Candidates, Entrants, Rollouts, Strides
+from ssa_kernels.control.rollouts import Candidates, Entrants, OutOfStagesError, Rollouts, Strides
 from ssa_kernels.runtime.devices.device import Buffer
 from ssa_kernels.runtime.devices.workspace import Workspace
 from ssa_kernels.tasks.plan import SEARCH
@@ -88,8 +88,8 @@ class LeverSearch:
         self._rounds = self._fits = 0
 
     def run_round(self) -> Script[None]:
-        for plans in (self._leaders, self._earlier):
-            yield from self._run("take_incumbents", self._groups * self._size, 1, plans.address)
+        both = self._leaders.address, self._earlier.address
+        yield from self._run("take_incumbents", self._groups * self._size, 1, *both)
         if self._engine.setup.spec.search.racing:
             probes = self._engine.setup.probes
             if not self._rounds:  # a rough plan early, should time run out
@@ -122,10 +122,14 @@ class LeverSearch:
     def _choose_voters(
         self, outcomes: Buffer, cell_stride: int, entrants: Entrants, width: int
     ) -> Script[None]:
-        count, failures = entrants.count, self._allocate(self._groups * entrants.count)
-        given = outcomes.address, cell_stride, entrants.address, width, count, failures.address
-        yield from self._run("count_failures", self._groups * count, self._members, *given)
-        yield from self._run("choose_voters", self._rollouts.cells, 1 + count // 8, *given)
+        count, failures = entrants.count, Buffer(0, None)
+        given = outcomes.address, cell_stride, entrants.address, width, count
+        if self._members > 1:
+            failures = self._allocate(self._groups * count)
+            counting = self._groups * count, self._members, *given, failures.address
+            yield from self._run("count_failures", *counting)
+        choosing = self._rollouts.cells, 1 + count // 8, *given, failures.address
+        yield from self._run("choose_voters", *choosing)
 
     def _propose(self, tries: int) -> Script[None]:
         """Improves the leaders."""
@@ -188,32 +192,36 @@ class LeverSearch:
         operations = 1 + self._size // 4 + rollouts.limiter.operations
         yield from self._run("make_field", self._rows * width, operations, *making, plans.address)
 
-        sums, scores = (
-            self._allocate(2 * rollouts.cells * width),
-            self._allocate(2 * groups * width),
-        )
-        winners, orders, entrants = self._allocate(groups), list[Buffer](), Entrants(width)
-        for rung, count in enumerate(rung_sizes(width, racing=search.racing)):
-            length = search.trajectories << rung
-            if rung:
-                rollouts.check_allowance(count * length)
-                orders.append(self._allocate(groups * width))
-                ranking = (
-                    scores.address,
-                    entrants.address,
-                    width,
-                    entrants.count,
-                    orders[-1].address,
-                )
-                operations = 1 + entrants.count // 16
-                yield from self._run("rank_entrants", groups * entrants.count, operations, *ranking)
-                entrants = Entrants(count, orders[-1].address, self._group_of.address)
-            yield from rollouts.costs(field, entrants, length, sums)
-            tried += length
-            yield from self._choose_voters(sums, 2 * width, entrants, width)
-            running = entrants.address, width, count
-            scoring = sums.address, tried, *running, scores.address
-            yield from self._run("score_entrants", groups * count, self._members, *scoring)
-            picking = scores.address, int(search.racing), *running, winners.address
-            yield from self._run("pick_winners", groups, 1 + count // 16, *picking)
-            yield from self._adopt(plans, winners.address)
+        sums = self._allocate(2 * rollouts.cells * width)
+        scores = self._allocate(2 * groups * width)
+        orders, entrants = list[Buffer](), Entrants(width)
+        try:
+            for rung, count in enumerate(rung_sizes(width, racing=search.racing)):
+                length, running = search.trajectories << rung, entrants
+                if rung:
+                    rollouts.check_allowance(count * length)
+                    orders.append(self._allocate(groups * width))
+                    yield from self._rank(scores, entrants, orders[-1])
+                    running = Entrants(count, orders[-1].address, self._group_of.address)
+                yield from rollouts.costs(field, running, length, sums)
+                entrants, tried = running, tried + length
+                yield from self._choose_voters(sums, 2 * width, entrants, width)
+                scoring = sums.address, tried, entrants.address, width, count, scores.address
+                yield from self._run("score_entrants", groups * count, self._members, *scoring)
+        except OutOfStagesError:
+            if tried:
+                yield from self._adopt_winners(plans, scores, entrants)
+            raise
+        yield from self._adopt_winners(plans, scores, entrants)
+
+    def _rank(self, scores: Buffer, entrants: Entrants, order: Buffer) -> Script[None]:
+        width, count = self._engine.setup.spec.search.plans, entrants.count
+        ranking = scores.address, entrants.address, width, count, order.address
+        yield from self._run("rank_entrants", self._groups * count, 1 + count // 16, *ranking)
+
+    def _adopt_winners(self, plans: Buffer, scores: Buffer, entrants: Entrants) -> Script[None]:
+        search, winners = self._engine.setup.spec.search, self._allocate(self._groups)
+        running = entrants.address, search.plans, entrants.count
+        picking = scores.address, int(search.racing), *running, winners.address
+        yield from self._run("pick_winners", self._groups, 1 + entrants.count // 16, *picking)
+        yield from self._adopt(plans, winners.address)

@@ -37,10 +37,14 @@ class _Sizes(NamedTuple):
     block_cells: int
     block_values: int
     """Of a block's candidate plans."""
+    piece_items: int = 2**23
 
 
 _CPU_SIZES = _Sizes(2**17, 2**17, 256, 2**20)
 _GPU_SIZES = _Sizes(2**23, 2**26, 4096, 2**25)
+_LARGE_GPU_SIZES = _Sizes(2**25, 2**26, 16384, 2**26)
+"""Such a card ends a smaller piece in about the time that the host takes to start the next."""
+_LARGE_CHUNK_BYTES = 2**31
 
 
 class Piece(Protocol):
@@ -81,18 +85,24 @@ class Simulator:
 
     @property
     def sizes(self) -> _Sizes:
-        return _CPU_SIZES if self.device.name == "cpu" else _GPU_SIZES
+        if self.device.name == "cpu":
+            return _CPU_SIZES
+        is_large = not self.device.is_integrated and self.device.chunk_bytes >= _LARGE_CHUNK_BYTES
+        return _LARGE_GPU_SIZES if is_large else _GPU_SIZES
 
     def at_once(self, operations: int) -> int:
         """How many items one call should take, at so many operations of some 20 ns each."""
         return max(1, self.sizes.call_operations // operations)
 
     def piece_items(self, resident: Resident, rows: int) -> int:
-        return max(1, min(resident.capacity(rows), self.sizes.piece_values // rows))
+        sizes = self.sizes
+        return max(1, min(resident.capacity(rows), sizes.piece_values // rows, sizes.piece_items))
 
     def stage_bytes(self, resident: Resident, scenarios: int, length: int, rows: int) -> int:
-        """The most that a stage's workspaces hold together. A caller's thread may add a worker."""
-        pieces = self.workers + 1
+        """The most that a stage's workspaces hold together, of the host's memory."""
+        if not self.device.is_integrated:
+            return 0
+        pieces = self.workers + 1  # a caller's thread may add a worker
         items = min(scenarios * length, self.piece_items(resident, rows) + length)
         place_bytes = HEAD_BYTES + 8 * self.slot_count
         places = resident.device.places(resident.width, items, place_bytes)

@@ -9,7 +9,7 @@ import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -201,10 +201,11 @@ class _Cubin(Module):
     def __init__(self, gpu: Gpu, module: Any) -> None:
         self.gpu = gpu
         self._module = module
+        self._function = cache(module.get_function)
         self._context = b""
 
     def width(self, *, is_memory_bound: bool) -> int:
-        advance, block = self._module.get_function("advance"), self.advance_block
+        advance, block = self._function("advance"), self.advance_block
         blocks = int(driver.occupancyMaxActiveBlocksPerMultiprocessor(advance.ptr, block, 0))
         if is_memory_bound:
             blocks = min(blocks, _MEMORY_BOUND_BLOCKS)
@@ -213,7 +214,7 @@ class _Cubin(Module):
     @cached_property
     def advance_block(self) -> int:
         """How many threads its method wants in a block."""
-        advance = self._module.get_function("advance")
+        advance = self._function("advance")
         return int(driver.funcGetAttribute(_MAX_THREADS_PER_BLOCK, advance.ptr))
 
     def select(self, context: bytes) -> None:
@@ -224,7 +225,7 @@ class _Cubin(Module):
 
     def launch(self, name: str, threads: int, *arguments: np.generic, block: int = _BLOCK) -> None:
         grid = (-(-threads // block), 1, 1)
-        self._module.get_function(name)(grid, (block, 1, 1), arguments, stream=self.gpu.stream)
+        self._function(name)(grid, (block, 1, 1), arguments, stream=self.gpu.stream)
 
     def call(
         self,

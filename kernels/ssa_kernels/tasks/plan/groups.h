@@ -73,25 +73,26 @@ EXPORT void count_failures(const Search* search, i64 first, i64 count, const dou
 }
 
 // The voters are the cells with a wish that survive the plan which most of their group survive. One
-// infinite cost would otherwise make every plan's mean the same.
+// infinite cost would otherwise make every plan's mean the same. `failures` is null if each cell is alone.
 EXPORT void choose_voters(const Search* search, i64 first, i64 count, const double* outcomes, i64 cell_stride,
                           const i64* entrants, i64 width, i64 running, const i64* failures) {
   FOR_PART(cell) {
     const i64 group = search->group_of[cell];
     const auto fails = [&](i64 place) { return has_failed(outcomes[cell * cell_stride + 2 * candidate_of(entrants, group, width, place)]); };
-    i64 safest = 0, survived = 0;
-    for (i64 i = 1; i < running && failures[group * running + safest]; ++i)
-      if (failures[group * running + i] < failures[group * running + safest]) safest = i;
+    i64 survived = 0;
     while (survived < running && fails(survived)) ++survived;
+    i64 safest = failures || survived == running ? 0 : survived;
+    for (i64 i = 1; failures && i < running && failures[group * running + safest]; ++i)
+      if (failures[group * running + i] < failures[group * running + safest]) safest = i;
     search->voting[cell] = at(search->has_wish, cell) && !fails(safest);
     search->failing[cell] = survived == running || (at(search->has_wish, cell) && fails(safest));
   }
 }
 
-// Into [group][place in a plan].
-EXPORT void take_incumbents(const Search* search, i64 first, i64 count, double* plans) {
+// Into two arrays of [group][place in a plan].
+EXPORT void take_incumbents(const Search* search, i64 first, i64 count, double* plans, double* copies) {
   const i64 size = plan_size(*search);
-  FOR_PART(index) plans[index] = incumbent_value(*search, first_member(*search, index / size), index % size);
+  FOR_PART(index) plans[index] = copies[index] = incumbent_value(*search, first_member(*search, index / size), index % size);
 }
 
 // For each cell and place in a plan. `chosen` says which of the plans each group takes, or is null for its own.
