@@ -31,12 +31,15 @@ _LOOK_SECONDS = 0.25
 _BACKEND_CAME = "a backend has come"
 _SWITCH_SECONDS = 0.0005
 """How long a thread that is busy in Python may keep a control call waiting, each time."""
+_YOUNG_OBJECTS = 30_000
+"""Between collections. A step frees its cells' objects without one, as calls do their arrays."""
 
 
 def run(settings: Settings, load_settings: Callable[[], Settings]) -> None:
     configure_logging(settings.log_level)
     signals = Signals()
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_YOUNG_OBJECTS)
     metrics.BUILD.info({"version": VERSION, "numerics_version": str(NUMERICS_VERSION)})
     environment = dict(os.environ)  # with what the notifier takes out
     access, notifier = check(settings), Notifier()
