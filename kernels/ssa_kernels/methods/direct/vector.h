@@ -17,21 +17,30 @@ struct Blockage {
   u32 blocked, doubted;
 };
 
+template <class Assign>
+INLINE void assign_parts(HotState& to, const HotState& from, Assign assign) {
+  UNROLL for (int i = 0; i < LANE_VALUES; ++i) assign(to.counts[i], from.counts[i]);
+  assign(to.random.a, from.random.a);
+  assign(to.random.b, from.random.b);
+  assign(to.random.c, from.random.c);
+  assign(to.random.counter, from.random.counter);
+  assign(to.clock.high, from.clock.high);
+  assign(to.clock.low, from.clock.low);
+  assign(to.draws.wait, from.draws.wait);
+  assign(to.draws.phase, from.draws.phase);
+  assign(to.draws.pick, from.draws.pick);
+  if (THINS) assign(to.misses, from.misses);
+}
+
+// GCC would take the whole struct through the stack, which costs as much as several steps.
+INLINE void copy_state(HotState& to, const HotState& from) {
+  assign_parts(to, from, [](auto& old, auto fresh) { old = fresh; });
+}
+
 INLINE void commit_unblocked(HotState& state, const Proposal& proposal, Mask blocked) {
   HotState moved = state;
   commit(moved, proposal);
-  const auto keep = [blocked](auto& old, auto fresh) { old = blocked ? old : fresh; };
-  UNROLL for (int i = 0; i < SPECIES; ++i) keep(state.counts[i], moved.counts[i]);
-  keep(state.random.a, moved.random.a);
-  keep(state.random.b, moved.random.b);
-  keep(state.random.c, moved.random.c);
-  keep(state.random.counter, moved.random.counter);
-  keep(state.clock.high, moved.clock.high);
-  keep(state.clock.low, moved.clock.low);
-  keep(state.draws.wait, moved.draws.wait);
-  keep(state.draws.phase, moved.draws.phase);
-  keep(state.draws.pick, moved.draws.pick);
-  if (THINS) keep(state.misses, moved.misses);
+  assign_parts(state, moved, [blocked](auto& old, auto fresh) { old = blocked ? old : fresh; });
 }
 
 INLINE void note(Blockage& blockage, const Proposal& proposal, u32 blocked) {
@@ -44,7 +53,8 @@ INLINE void note(Blockage& blockage, const Proposal& proposal, u32 blocked) {
 // Runs until a lane is blocked. Returns the steps taken.
 template <class Constants>
 OUTLINE i32 run_hot(Vector& vector, i32 steps, Blockage& blockage) {
-  HotState state = vector.state;
+  HotState state;
+  copy_state(state, vector.state);
   const Constants& constants = vector.constants;
   const u32 loaded = vector.loaded;
   blockage.blocked = 0;
@@ -63,7 +73,7 @@ OUTLINE i32 run_hot(Vector& vector, i32 steps, Blockage& blockage) {
     }
     commit(state, proposal);
   }
-  vector.state = state;
+  copy_state(vector.state, state);
   return steps - left;
 }
 
@@ -84,7 +94,8 @@ struct Trail {
 };
 
 OUTLINE void run_past_samples(Vector& vector, i32 steps, Blockage& blockage, Trail& trail) {
-  HotState state = vector.state;
+  HotState state;
+  copy_state(state, vector.state);
   const HotConstants& constants = vector.constants;
   const HotConstants at_barrier = {{}, vector.barrier};  // only its stop is read
   Mask sampled = {};
@@ -101,7 +112,7 @@ OUTLINE void run_past_samples(Vector& vector, i32 steps, Blockage& blockage, Tra
     footprint.until.low = until.low;
     sampled |= footprint.until.high >= vector.constants.stop;
   }
-  vector.state = state;
+  copy_state(vector.state, state);
   trail.length = steps;
   trail.sampled = lanes_set(sampled) & vector.loaded;
 }
