@@ -3,10 +3,12 @@
 // the later one goes on from that. Where no copy is waiting it starts anew, with the same bits.
 #pragma once
 
-// The first move at the time at which two candidates part, or else the one that ends the list.
+INLINE double last_sample_time(const Task& task) { return at(task.times, task.times.size - 1); }
+
+// The first move at the time at which two candidates part, or else the first from the last sample on.
 INLINE i32 parting_move(const Task& task, i64 first, i64 second) {
   i32 index = 0;
-  for (; index < task.moves.size - 1; ++index) {
+  for (; at(task.moves, index).time < last_sample_time(task); ++index) {
     const Move& move = at(task.moves, index);
     const i64 place = at(task.levers, move.lever).place;
     if (place < 0) continue;
@@ -42,9 +44,9 @@ class Forks {
 
   struct Member {
     i64 candidate;
-    i32 move;                   // at which it parts from its parent
+    i32 move;                       // at which it parts from its parent
     i32 first_child, next_sibling;  // in the order of their parting; 0 is none
-    i64 next_move, due_moves;   // its own there; the first is negative until they are known
+    i64 next_move, due_moves;       // its own there; the first is negative until they are known
   };
 
   const Context& context;
@@ -79,8 +81,8 @@ class Forks {
   // From `item`, which is one of that member's. An equal plan parts just before the last sample.
   Fork fork_to(i32 child, const Member& member, i32 item) const {
     if (!child) return {0, infinity()};
-    const double end = at(task.times, task.times.size - 1);
-    return {item + (child - (i32)(&member - members)) * length, lesser(at(task.moves, members[child].move).time, end)};
+    const double time = lesser(at(task.moves, members[child].move).time, last_sample_time(task));
+    return {item + (child - (i32)(&member - members)) * length, time};
   }
 
   // Its copy is there if the head has its number.

@@ -8,6 +8,8 @@ using direct::BLOCKS;
 
 #include "tasks/plan/sprint.h"
 
+constexpr i32 SPRINT_LEGS = 128;
+
 // Called by every thread of a warp. False if the method has to take the next steps.
 OUTLINE bool sprint(Trajectory t) {
   Tile tile = {};

@@ -95,7 +95,8 @@ struct Sprinter {
   bool end() {
     const auto trajectory_of = [this](int lane) { return in_lane(lane); };
     renew_wait(tile);
-    Mask passed = end_leg(tile, trajectory_of);
+    const Mask passed = end_leg(tile, trajectory_of);
+    // Without a switch or a fork the first is NaN, and `lesser` gives the second.
     const Real wait = lesser(sign_of(tile.next_switch - fork_times), sign_of(tile.next_sample - fork_times));
     EACH_SET(lane, passed & (wait >= 0.0f)) take_forks(lane);
     return take_stops(tile, passed & (wait <= 0.0f), trajectory_of) && any_lane(tile.is_live);
@@ -113,6 +114,9 @@ struct Sprinter {
   }
 };
 
+// In legs. A tile's trajectories may take SPRINT_STEPS in very few of them.
+constexpr i32 SPRINT_WORK = 512, ENTRY_WORK = 32;
+
 // Each tile goes at its own pace. False if the method has to take the next steps.
 OUTLINE bool sprint(const Context& context) {
   Forks forks(context);
@@ -120,13 +124,13 @@ OUTLINE bool sprint(const Context& context) {
   Sprinter sprinters[TILES] = {{tiles[0], forks, context, 0}, {tiles[1], forks, context, LANES}};
   bool can_sprint = true;
   u32 running = 0;
-  for (i32 legs = 0, ended = (1 << TILES) - 1; ended; ended = running ? run_legs(tiles, running) : 0) {
+  for (i32 work = 0, ended = (1 << TILES) - 1; ended; ended = running ? run_legs(tiles, running) : 0) {
     for (int i = 0; i < TILES; ++i) {
       if (!(ended >> i & 1)) continue;
       Sprinter& sprinter = sprinters[i];
-      const bool may_go_on = ++legs < TILES * SPRINT_LEGS && can_sprint;
+      const bool may_go_on = ++work < SPRINT_WORK && can_sprint;
       if (running >> i & 1 && !(sprinter.end() && may_go_on)) sprinter.leave();
-      if (may_go_on && !any_lane(tiles[i].is_live)) can_sprint = sprinter.enter();
+      if (may_go_on && !any_lane(tiles[i].is_live)) can_sprint = sprinter.enter(), work += ENTRY_WORK;
       running = (running & ~(1u << i)) | any_lane(tiles[i].is_live) << i;
       sprinter.begin();
     }

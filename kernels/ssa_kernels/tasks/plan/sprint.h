@@ -7,7 +7,7 @@
 
 constexpr bool CAN_SPRINT = !MAY_HAVE_EVENTS && !HAS_WINDOWS && !HAS_DRAWS && !COUNTERS && SPECIES <= 24 &&
                             CONSTANTS <= 64 && STEP_OPERATIONS <= 400;
-constexpr i32 SPRINT_STEPS = 1024, SPRINT_LEGS = 128;
+constexpr i32 SPRINT_STEPS = 1024;
 // With more reactions than this in a period, the method's own loops are faster.
 constexpr float BUSY_PERIOD = 128.0f;
 
