@@ -50,6 +50,8 @@ _MOST_UNCOPIED_BYTES = 2**22
 _MOST_IDLE_BYTES = 2**24
 """On an integrated GPU, where nobody has counted them: in the pool, and again in pinned memory."""
 _MEASURABLE_SECONDS = 0.002
+_LONGEST_SPIN = 0.01
+"""Seconds, judged by the last wait. Waking up takes 0.3 ms, and a step waits some twenty times."""
 _LONGEST_LAUNCH = 0.1
 """Seconds. A Jetson's driver resets a channel that is busy for five."""
 _LONGEST_DRAINING_LAUNCH = 0.02
@@ -91,6 +93,8 @@ class Gpu(Device):
         self._uncopied: list[bytes] = []
         """Sources of copies that may still be running: CUDA does not promise that they are done."""
         self._uncopied_bytes = 0
+        self._done = cupy.cuda.Event(block=True, disable_timing=True)
+        self._last_wait = 0.0
         self._spare_pinned: list[Any] = []
         self.interruption = self.upload(bytes(4))
         self._is_interrupted = False
@@ -190,10 +194,14 @@ class Gpu(Device):
         runtime.memsetAsync(address, 0, size, self.stream.ptr)
 
     def wait(self) -> None:
-        """Sleeps until the stream is idle, where the default would spin a core."""
-        done = cupy.cuda.Event(block=True, disable_timing=True)
-        done.record(self.stream)
-        done.synchronize()
+        """Until the stream is idle. An integrated GPU's host sleeps, as they share their power."""
+        began = time.perf_counter()
+        if self.is_integrated or self._last_wait > _LONGEST_SPIN:
+            self._done.record(self.stream)
+            self._done.synchronize()
+        else:
+            self.stream.synchronize()
+        self._last_wait = time.perf_counter() - began
         self._uncopied, self._uncopied_bytes = [], 0
 
 
