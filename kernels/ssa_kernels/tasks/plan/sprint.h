@@ -13,7 +13,6 @@ constexpr float BUSY_PERIOD = 128.0f;
 
 #ifdef __CUDACC__
 #define EACH_SET(lane, mask) if (const i32 lane = 0; mask)
-INLINE i32 as_signed(Word word) { return word; }
 
 template <class Work>
 INLINE void for_alike(Mask lanes, Word, Work work) {
@@ -21,7 +20,6 @@ INLINE void for_alike(Mask lanes, Word, Work work) {
 }
 #else
 #define EACH_SET(lane, mask) for (u32 left = lanes_set(mask), lane; left && (lane = __builtin_ctz(left), true); left &= left - 1)
-INLINE Mask as_signed(Word word) { return (Mask)word; }
 
 // Works once on each set of the lanes that have the same key, and names one of them.
 template <class Work>
@@ -46,7 +44,7 @@ struct Tile {
   Mask doubt, is_live, is_due, is_odd, runs_past;
   // What a lane holds in place of its head.
   Doubles cost;
-  Word item, sample, wish, input, switches;
+  Word item, sample, wish, input;
 };
 
 // False if the trajectory runs, but cannot sprint.
@@ -64,7 +62,6 @@ INLINE bool enter_lane(Tile& tile, int lane, Trajectory t) {
   OF_LANE(tile.sample, lane) = head.sample;
   OF_LANE(tile.wish, lane) = first_wish(t) + head.sample;
   OF_LANE(tile.input, lane) = head.input;
-  OF_LANE(tile.switches, lane) = 0;
   OF_LANE(tile.rough_origin, lane) = clock_after(head.origin - at(task_of(t).times, 0)).high;
   OF_LANE(tile.later_sample, lane) = later_sample(t, 1);
   OF_LANE(tile.last_step, lane) = head.random.counter + SPRINT_STEPS;
@@ -85,7 +82,7 @@ INLINE void leave_lane(const Tile& tile, int lane, Trajectory t) {
   head.next_sample = OF_LANE(tile.next_sample, lane);
   head.sample = OF_LANE(tile.sample, lane);
   head.input = OF_LANE(tile.input, lane);
-  head.random.counter += 2 * OF_LANE(tile.switches, lane);  // which drew words, but are no events
+  head.random.counter = OF_LANE(tile.last_step, lane) - SPRINT_STEPS;  // from which the events are counted
   store_lane(tile.state, tile.constants, lane, t);
   if (!running(t)) return;
   if (head.sample == task_of(t).times.size) finish_plan(t);
@@ -119,7 +116,7 @@ INLINE Mask consider(Tile& tile, const Proposal& proposal) {
   const Real time = folded(proposal.next).high, sample = tile.sample_stop;
   UNROLL for (int i = 0; i < SPECIES; ++i) renew(sample >= 0.0f, tile.seen[i], tile.state.counts[i]);
   renew(!(proposal.doubt | (time <= sample)), tile.sample_stop, real(-1.0f));
-  return is_blocked(proposal, tile.constants) | (time == sample) | (as_signed(tile.state.random.counter - tile.last_step) >= 0);
+  return is_blocked(proposal, tile.constants) | (time == sample) | (tile.state.random.counter == tile.last_step);
 }
 
 // The inputs' part of `switch_at`. False if the constants no longer fit the hot loop.
@@ -154,7 +151,7 @@ INLINE bool change_inputs(Tile& tile, Mask lanes, Places trajectory_of) {
 INLINE void restart_clocks(Tile& tile, Mask lanes) {
   HotState& state = tile.state;
   Random<Word> random = state.random;
-  renew(lanes, tile.switches, tile.switches + 1u);
+  renew(lanes, tile.last_step, tile.last_step + 2u);  // the words drawn here are no steps
   renew(lanes, tile.rough_origin, tile.rough_origin + tile.stop);
   renew(lanes, state.draws.phase, next_word(random) | 1u);
   renew(lanes, state.draws.wait, exponential<Real>(state.draws.phase));
