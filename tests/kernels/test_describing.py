@@ -11,7 +11,8 @@ LEVELS = (0.0, 0.05, 0.5, 0.5, 0.95, 1.0)
 def described(backend, rows):
     engine = controller(backend, quantiles=LEVELS).engine
     buffer = engine.device.upload(rows.tobytes())
-    return engine.describe(buffer.address + rows.strides[0] * np.arange(len(rows)), rows.shape[1])
+    addresses = buffer.address + rows.strides[0] * np.arange(len(rows))
+    return np.hstack(engine.describe(addresses, rows.shape[1]))
 
 
 @pytest.mark.parametrize("length", [2, 7, 8, 129, 5000])

@@ -63,7 +63,9 @@ class Conclusion:
             old, chambers=old.chambers | chambers, cells=dict(old.cells), recent_times=times
         )
         state.learned = self._step_cells.learned
-        wishes = np.empty(0) if plans is None else targets_of(frame, setup.tracked, 1)[..., 0]
+        wishes = np.empty((len(self._cells), len(setup.tracked)))
+        if plans is not None:
+            wishes[:] = targets_of(frame, setup.tracked, 1)[..., 0]
         commands_after = cache(self._commands_after)
 
         def leave(part: slice) -> None:

@@ -87,10 +87,10 @@ class Engine(Simulator):
         self.block_cells = max(1, min(self.sizes.block_cells, self.sizes.block_values // values))
         """A stage takes a step's cells in blocks, which bounds its tables and its probes."""
 
-    def describe(self, rows: NDArray[np.int64], length: int) -> Floats:
-        """For the address of each row of values: their mean, their sd and their quantiles."""
+    def describe(self, rows: NDArray[np.int64], length: int) -> list[Floats]:
+        """For the address of each row of values: their mean and their sd, and their quantiles."""
         ranks = self._ranks(length)
         scratch = self.device.allocate(8 * rows.size * length)
-        described = Zeros((*rows.shape, 2 + len(ranks)), np.float64)
+        described = (Zeros((*rows.shape, each), np.float64) for each in (2, len(ranks)))
         arguments = rows, rows.size, length, ranks, len(ranks)
-        return self.call_teams("describe", rows.size, *arguments, scratch.address, described)[0]
+        return self.call_teams("describe", rows.size, *arguments, scratch.address, *described)

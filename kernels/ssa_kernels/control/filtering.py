@@ -204,7 +204,7 @@ class Filter:
             places, rows = np.divmod(np.arange(part.start, part.stop), count)
             cells, rows = chosen[places], setup.described_rows[rows]
             addresses = self.addresses[cells] + 8 * particles * rows
-            self.described[cells, rows] = engine.describe(addresses, particles)
+            self.described[cells, rows] = np.hstack(engine.describe(addresses, particles))
 
         size = max(1, engine.sizes.piece_values // particles)
         yield from side_by_side(describe, len(chosen) * count, size)

@@ -36,10 +36,10 @@ def tracked_expressions(
 
 
 def targets_of(frame: Frame, signals: Mapping[str, str], periods: int) -> Floats:
-    """[cell, signal, period], for the first so many periods."""
+    """[1 or cell, signal, period], for the first so many periods."""
     assert frame.target is not None
     given = dict(zip(frame.target_signals, frame.target, strict=False))
-    targets = np.full((len(frame.cells), len(signals), periods), math.nan)
+    targets = np.full((frame.target.shape[-2], len(signals), periods), math.nan)
     for index, name in enumerate(signals):
         if (target := given.get(name) if given else frame.target) is not None:
             targets[:, index] = target[:, :periods]

@@ -58,14 +58,18 @@ def check_plan_memory(setup: ControlSetup, frame: Frame) -> None:
     check_count("cells x plans x horizon x inputs in one step", values, 1, MAX_PLAN_VALUES)
 
 
-def bare_decision(setup: ControlSetup, plans: Floats, status: PlanStatus) -> Decision:
-    cells = len(plans)
+def bare_decision(
+    setup: ControlSetup, plans: Floats, status: PlanStatus, forecast: Floats | None = None
+) -> Decision:
+    cells, outputs = len(plans), len(setup.tracked) * setup.horizon
+    if forecast is None:
+        forecast = np.full((cells, outputs, len(setup.spec.quantiles)), math.nan)
     return Decision(
         {name: plans[:, index] for index, name in enumerate(setup.levers)},
         [status] * cells,
         np.full(cells, math.nan),
         np.full(cells, math.nan),
-        np.full((cells, len(setup.tracked) * setup.horizon, len(setup.spec.quantiles)), math.nan),
+        forecast,
     )
 
 
@@ -87,11 +91,10 @@ def plan(rollouts: Rollouts, step_cells: StepCells, frame: Frame) -> Script[tupl
     forecast = yield from rollouts.forecast()
     is_complete = forecast and rollouts.stages == stage_count(setup, frame)
     status = PlanStatus.COMPLETE if is_complete else PlanStatus.CUT_SHORT
-    decision = bare_decision(setup, rollouts.plans, status)
+    decision = bare_decision(setup, rollouts.plans, status, forecast[1] if forecast else None)
     if forecast:
-        sums, decision.forecast[:] = forecast
         decision.cost[:], decision.cost_error[:] = mean_and_error(
-            sums, setup.spec.search.forecast_trajectories
+            forecast[0], setup.spec.search.forecast_trajectories
         )
         np.maximum(decision.cost, 0.0, out=decision.cost)  # a pooled one is only right on average
     statuses = np.array([status, PlanStatus.CUT_SHORT, PlanStatus.FALLBACK])

@@ -116,10 +116,11 @@ class Rollouts:
         is_wanted = ~np.isnan(targets)
         shares = setup.signal_weights[:, None] / np.maximum(is_wanted.sum(2, keepdims=True), 1)
         wishes = np.stack([np.where(is_wanted, targets, 0.0), is_wanted * shares], 3)
-        self.is_wanted = is_wanted
+        copies = self.cells // len(targets)
+        self.is_wanted = is_wanted.repeat(copies, axis=0)
         """[cell, signal, horizon]"""
-        self.wishes = engine.device.upload(wishes.tobytes())
-        self.has_wish: Flags = np.logical_or.reduce(is_wanted, axis=(1, 2))
+        self.wishes = engine.device.upload(wishes.tobytes() * copies)
+        self.has_wish: Flags = is_wanted.any(axis=(1, 2)).repeat(copies)
         self.is_failing = np.zeros(self.cells, bool)
         """The cells whose costs could rank no plan in the latest stage."""
         moves = [
@@ -231,14 +232,12 @@ class Rollouts:
         def collect(block: slice, workspace: Workspace, part: range) -> None:
             cells = slice(block.start + part.start, block.start + part.stop)
             self._sum_costs(workspace, range(cells.start, cells.stop), only, 1, length, 0.0, buffer)
-            starts = length * np.arange(len(part))[:, None] + workspace.stride * np.arange(
-                1, outputs + 1
-            )
-            described = self.engine.describe(workspace.results + 8 * starts, length)
-            quantiles[cells] = described[..., 2:]
+            rows = workspace.results + 8 * workspace.stride * np.arange(1, outputs + 1)
+            starts = rows + 8 * length * np.arange(len(part))[:, None]
+            moments, quantiles[cells] = self.engine.describe(starts, length)
             if setup.pools_trajectories:
                 errors = _normal_quantiles(setup.spec.quantiles) / math.sqrt(length)
-                quantiles[cells] = described[..., :1] + described[..., 1:2] * errors
+                quantiles[cells] = moments[..., :1] + moments[..., 1:] * errors
 
         fields = {"stage": _FORECAST_STAGE, "draws": length, "keeps_signals": True}
         for block, tables in self._blocks:

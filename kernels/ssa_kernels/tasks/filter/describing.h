@@ -47,7 +47,7 @@ INLINE i64 key_of_rank(i64* keys, i32 length, i64 low, i64 rank) {
 
 // For each row: the mean, the sd, and the values of the given ranks, which must not decrease.
 EXPORT void describe(const double* const* rows, i64 count, i64 length, const i64* ranks, i64 levels,
-                     i64* scratch, double* descriptions) {
+                     i64* scratch, double* moments, double* quantiles) {
   FOR_EACH(row, count) {
     const double *values = in_global_memory(rows[row]), first = values[0];
     double sum = 0.0, squares = 0.0;
@@ -55,15 +55,15 @@ EXPORT void describe(const double* const* rows, i64 count, i64 length, const i64
       sum += values[i] - first;
       squares += (values[i] - first) * (values[i] - first);
     }
-    descriptions[row * (2 + levels)] = first + sum / length;
-    descriptions[row * (2 + levels) + 1] = square_root(greater(0.0, squares - sum * sum / length) / (length - 1));
+    moments[2 * row] = first + sum / length;
+    moments[2 * row + 1] = square_root(greater(0.0, squares - sum * sum / length) / (length - 1));
   }
   FOR_EACH_TEAM(row, count) {
     i64* keys = scratch + row * length;
     EACH_SHARED(i, (i32)length) keys[i] = ordered(bits_of(rows[row][i]));
     for (i64 level = 0; level < levels; ++level) {
       const i64 key = key_of_rank(keys, length, level ? ranks[level - 1] : 0, ranks[level]);
-      descriptions[row * (2 + levels) + 2 + level] = from_bits((u64)ordered(key));
+      quantiles[row * levels + level] = from_bits((u64)ordered(key));
     }
   }
 }

@@ -35,7 +35,7 @@ EXPORT void sum_costs(const double* costs, i64 first, i64 scenarios, i64 length,
     const i64 cell = (first + scenario) / scenarios_per_cell, place = (first + scenario) % scenarios_per_cell;
     double* kept = sums + 2 * (cell * width + (entrants ? entrants[group_of[cell] * width + place] : place));
     double sum = entrants ? kept[0] : 0.0, squares = entrants ? kept[1] : 0.0;
-    for (i64 i = scenario * length; i < (scenario + 1) * length; ++i) {
+    SOMEWHAT_UNROLLED for (i64 i = scenario * length; i < (scenario + 1) * length; ++i) {
       sum += costs[i];
       squares += costs[i] * costs[i];
     }

@@ -53,7 +53,7 @@ EXPORT void correlate_probes(const Space* space, const double* results, i64 stri
 
 // A group's, in memory that lasts through the search.
 struct LinearModel {
-  const Space& space;
+  const Space space;  // a copy, which no store can change
   double *sums, *responses;  // of all rounds so far, and their ratios
   double *weights, *misses;  // for each output
   double *mean_plan, *previous;
@@ -131,7 +131,7 @@ INLINE double penalties(const LinearModel& model) {
 
 INLINE double linear_cost(const LinearModel& model) {
   double cost = penalties(model);
-  for (i64 k = 0; k < output_count(model.space); ++k) cost += model.weights[k] * model.misses[k] * model.misses[k];
+  SOMEWHAT_UNROLLED for (i64 k = 0; k < output_count(model.space); ++k) cost += model.weights[k] * model.misses[k] * model.misses[k];
   return cost;
 }
 
@@ -148,8 +148,8 @@ INLINE double added_cost(const LinearModel& model, Edit a, double change_a, Edit
     const double *weights = model.weights + signal * horizon, *misses = model.misses + signal * horizon;
     const double* of_a = model.responses + signal * size + a.lever * horizon - a.period;
     const double* of_b = model.responses + signal * size + b.lever * horizon - b.period;
-    for (i32 k = a.period; k < horizon; ++k) {
-      const double shift = fused(change_a, of_a[k], k < b.period ? 0.0 : change_b * of_b[k]);
+    SOMEWHAT_UNROLLED for (i32 k = a.period; k < horizon; ++k) {
+      const double later = change_b * of_b[greater(k, (i32)b.period)], shift = fused(change_a, of_a[k], k < b.period ? 0.0 : later);
       sum = fused(weights[k] * shift, fused(2.0, misses[k], shift), sum);
     }
   }
