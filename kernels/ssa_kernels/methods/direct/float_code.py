@@ -7,18 +7,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from ssa_kernels.methods.direct.proofs import (
+    CONDITIONS,
+    FLOAT32_WHOLES,
+    NEVER_NEGATIVE,
+    Signs,
+    sign_sources,
+    wholes_among,
+)
 from ssa_kernels.methods.kinetics import Kinetics
 from ssa_kernels.model.expressions import Op
 from ssa_kernels.model.products import Product
 from ssa_kernels.runtime.packing import Header, Row
 
-FLOAT32_WHOLES = 2**24
 FLOAT64_ONLY = {Op.ATAN, Op.FACTORIAL}
 
 _COMPARISONS = {Op.LT: "<", Op.LE: "<=", Op.EQ: "=="}
@@ -26,27 +32,11 @@ _FUNCTIONS = {Op.EXP: "exp32", Op.LOG: "log32", Op.POW: "pow32", Op.FLOOR: "floo
 _WAVES = {Op.SIN: 0, Op.COS: 1}
 """How many quarter turns each is ahead of the sine."""
 _COSTLY = {Op.EXP, Op.LOG, Op.POW, *_WAVES}
-_KEEP_SIGN = {Op.ADD, Op.MUL, Op.DIV, Op.POW, Op.MIN, Op.MAX, Op.FLOOR}
-_CONDITIONS = {*_COMPARISONS, Op.AND, Op.OR, Op.NOT}
-_DECISIONS = {*_CONDITIONS, Op.MIN, Op.MAX}
-_NEVER_NEGATIVE = {*_CONDITIONS, Op.ABS, Op.EXP, Op.FACTORIAL}
+_DECISIONS = {*CONDITIONS, Op.MIN, Op.MAX}
 
 _HEADER = Header("methods/direct/compiled.h")
 Narrowing = _HEADER.enum("Narrowing")
 _Narrowed = _HEADER.struct("Narrowed").row
-
-
-@dataclass(frozen=True)
-class _Whole:
-    """A whole number of size at most `counts` times the largest count, plus `offset`."""
-
-    counts: float
-    offset: float
-
-    @property
-    def limit(self) -> int:
-        """It is exact in float32 while counts are below this."""
-        return int((FLOAT32_WHOLES - self.offset) // self.counts) if self.counts else FLOAT32_WHOLES
 
 
 class _RaisedWave(NamedTuple):
@@ -87,14 +77,10 @@ class FloatCode:
         self._places: dict[tuple[int, bool], int] = beside._places if beside else {}
         self._names: dict[str, str] = {}
         self._values: dict[int, str] = {}
-        self._wholes: dict[int, _Whole] = {}
-        self._unsigned = set(kinetics.windows.assumed if kinetics.windows else ())
-        """Not negative, if no parameter is."""
+        self._signs = Signs(kinetics)
         self._relied_on: set[int] = set()
-        self._known_signs = 0
         used = self._graph.reachable(roots)
-        for position in used:
-            self._note_whole(position)
+        self._wholes = wholes_among(kinetics, used)
         decisions = (position for position in used if self._graph[position].op in _DECISIONS)
         self._decisive = set(self._graph.reachable(decisions))
         for position in self._needed(roots):
@@ -126,12 +112,12 @@ class FloatCode:
             return literal
         if self._is_constant(expression):
             return self.constant(self._kinetics.assembler.constant(expression), Narrowing.SIGNED)
-        if op in _CONDITIONS:
+        if op in CONDITIONS:
             return self.define(f"{self._values[expression]} ? real(1.0f) : real(0.0f)")
         return self._values[expression]
 
     def condition(self, expression: int) -> str:
-        if self._graph[expression].op in _CONDITIONS and not self._is_constant(expression):
+        if self._graph[expression].op in CONDITIONS and not self._is_constant(expression):
             return self._values[expression]
         return f"({self.value(expression)} != 0.0f)"
 
@@ -157,14 +143,13 @@ class FloatCode:
 
     def rely_on_sign(self, *expressions: int) -> bool:
         """Whether none is negative. If so, the hot loop needs constants that keep it so."""
-        self._update_signs()
-        if not self._unsigned.issuperset(expressions):
+        if not self._signs.are_unsigned(expressions):
             return False
         pending = list(expressions)
         while pending:
             position = pending.pop()
             op, args, _ = self._graph[position]
-            if position in self._relied_on or op is Op.NUMBER or op in _NEVER_NEGATIVE:
+            if position in self._relied_on or op is Op.NUMBER or op in NEVER_NEGATIVE:
                 continue
             self._relied_on.add(position)
             if self._is_constant(position):
@@ -173,41 +158,14 @@ class FloatCode:
                 self.lines.append(f"doubt |= {self._values[position]} < 0.0f;")
             elif self._kinetics.products.is_flattened(position):
                 product = self._kinetics.products[position]
-                pending += [product.coefficient, *self._signed_factors(product)]
+                pending += [product.coefficient, *self._signs.signed_factors(product)]
             else:
-                pending += _sign_sources(op, args)
+                pending += sign_sources(op, args)
         return True
 
     def is_propensity(self, product: Product) -> bool:
         """Whether it is not negative, given that its coefficient is not."""
-        return self.rely_on_sign(*self._signed_factors(product))
-
-    def _signed_factors(self, product: Product) -> list[int]:
-        """All but those of a falling factorial, X (X - 1) (X - 2)..., which is never negative."""
-        shifts = [self._kinetics.products.shifted_count(factor) for factor in product.factors]
-
-        def is_falling(shift: tuple[int, float] | None) -> bool:
-            if shift is None or shift[1] not in range(len(shifts)):
-                return False
-            return all((shift[0], lower) in shifts for lower in range(int(shift[1])))
-
-        kept = (
-            f for f, shift in zip(product.factors, shifts, strict=True) if not is_falling(shift)
-        )
-        return [*kept, *product.divisors]
-
-    def _update_signs(self) -> None:
-        for position in range(self._known_signs, len(self._graph)):
-            op, args, number = self._graph[position]
-            if op is Op.NUMBER:
-                unsigned = number >= 0
-            elif op in _KEEP_SIGN or op in (Op.SELECT, Op.SQRT):
-                unsigned = self._unsigned.issuperset(_sign_sources(op, args))
-            else:
-                unsigned = op in (Op.VARIABLE, Op.TIME) or op in _NEVER_NEGATIVE
-            if unsigned:
-                self._unsigned.add(position)
-        self._known_signs = len(self._graph)
+        return self.rely_on_sign(*self._signs.signed_factors(product))
 
     def _needed(self, roots: list[int]) -> list[int]:
         seen: set[int] = set()
@@ -224,23 +182,6 @@ class FloatCode:
                 else:
                     pending += self._graph[position].args
         return sorted(seen)
-
-    def _note_whole(self, position: int) -> None:
-        op, args, number = self._graph[position]
-        whole = None
-        if op is Op.NUMBER and abs(number) <= 2**20 and number.is_integer():
-            whole = _Whole(0, abs(number))
-        elif self._is_constant(position):
-            return
-        elif op is Op.VARIABLE and self._kinetics.dependence.on_reactions(position):
-            whole = _Whole(1, 0)
-        elif op in _CONDITIONS:
-            whole = _Whole(0, 1)
-        elif op in (Op.ADD, Op.SUB) and all(arg in self._wholes for arg in args):
-            a, b = (self._wholes[arg] for arg in args)
-            whole = _Whole(a.counts + b.counts, a.offset + b.offset)
-        if whole and whole.counts <= 256 and whole.offset <= 2**22:
-            self._wholes[position] = whole
 
     def _rely_on_exact(self, *expressions: int) -> bool:
         if not all(expression in self._wholes for expression in expressions):
@@ -415,10 +356,6 @@ class FloatCode:
 
 def _strictness(narrowing: int) -> int:
     return {Narrowing.NONNEGATIVE: 0, Narrowing.COEFFICIENT: 1}.get(narrowing, 2)
-
-
-def _sign_sources(op: Op, args: tuple[int, ...]) -> tuple[int, ...]:
-    return args[1:] if op is Op.SELECT else args[:1] if op is Op.POW else args
 
 
 def _call(op: Op, args: list[str]) -> str:
