@@ -59,17 +59,9 @@ INLINE bool load_lane(Course& course, Column rows, int lane, Trajectory t) {
   float largest = 0.0f;
   SOMEWHAT_UNROLLED for (int i = 0; i < SPECIES; ++i) largest = greater(largest, rows[i] = (float)slot(t, i));
   rows[SPECIES] = 1.0f;
-  IN_LANE(course.random.a) = head.random.a;
-  IN_LANE(course.random.b) = head.random.b;
-  IN_LANE(course.random.c) = head.random.c;
-  IN_LANE(course.random.counter) = head.random.counter;
-  IN_LANE(course.clock.high) = head.clock.high;
-  IN_LANE(course.clock.low) = head.clock.low;
+  load_course(course, lane, head);
   IN_LANE(course.stop.high) = head.stop.high;
   IN_LANE(course.stop.low) = head.stop.low;
-  IN_LANE(course.draws.wait) = head.draws.wait;
-  IN_LANE(course.draws.phase) = head.draws.phase;
-  IN_LANE(course.draws.pick) = head.draws.pick;
   return largest < HUGE_COUNT;
 }
 
@@ -77,9 +69,7 @@ INLINE void store_lane(const Course& course, Column rows, int lane, Trajectory t
   Head& head = head_of(t);
   SOMEWHAT_UNROLLED for (int i = 0; i < SPECIES; ++i)
     if (rows[i] < WIDE_COUNT) slot(t, i) = rows[i];
-  head.random = {IN_LANE(course.random.a), IN_LANE(course.random.b), IN_LANE(course.random.c), IN_LANE(course.random.counter)};
-  head.clock = {IN_LANE(course.clock.high), IN_LANE(course.clock.low)};
-  head.draws = {IN_LANE(course.draws.wait), IN_LANE(course.draws.phase), IN_LANE(course.draws.pick)};
+  store_course(course, lane, head);
   count_events(t, events);
 }
 

@@ -1,6 +1,7 @@
 // What the methods that compile a model in share: its constants as float32, and the step in float64
 // that they fall back on. The generated part defines CHANNELS, CONSTANTS and THINS.
 #pragma once
+#include "runtime/trajectory/in_lane.h"
 #include "runtime/trajectory/timeline.h"
 
 // A float64 operand that the hot loop reads as float32.
@@ -43,13 +44,6 @@ INLINE void narrow_constants(Trajectory t, Store store) {
   }
   head_of(t).can_narrow = fits;
 }
-
-// Moving one trajectory between memory and its lane.
-#ifdef __CUDACC__
-#define IN_LANE(value) (value)
-#else
-#define IN_LANE(value) (value)[lane]
-#endif
 
 INLINE double& law_slot(Trajectory t, i32 channel) {
   return slot(t, compiled_of(t).first_law_slot + channel);

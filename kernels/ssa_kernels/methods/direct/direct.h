@@ -295,15 +295,7 @@ INLINE void load_lane(HotState& state, HotConstants& constants, int lane, Trajec
   UNROLL for (int i = SPECIES; i < COUNTS; ++i) base_slot(t, i) = IN_LANE(state.counts[i]) = 0.0f;
   UNROLL for (int i = 0; i < FOLLOWED_EVENTS; ++i) IN_LANE(state.counts[COUNTS + i]) = (float)slot(t, followed_event(t, i).trigger_slot);
   UNROLL for (int i = 0; i < CONSTANTS; ++i) IN_LANE(constants.values[i]) = narrow_slot(t, first + i);
-  IN_LANE(state.random.a) = head.random.a;
-  IN_LANE(state.random.b) = head.random.b;
-  IN_LANE(state.random.c) = head.random.c;
-  IN_LANE(state.random.counter) = head.random.counter;
-  IN_LANE(state.clock.high) = head.clock.high;
-  IN_LANE(state.clock.low) = head.clock.low;
-  IN_LANE(state.draws.wait) = head.draws.wait;
-  IN_LANE(state.draws.phase) = head.draws.phase;
-  IN_LANE(state.draws.pick) = head.draws.pick;
+  load_course(state, lane, head);
   IN_LANE(constants.stop) = head.stop.high;
   if (THINS) IN_LANE(state.misses) = (float)window(t, MISSES);
 }
@@ -338,10 +330,7 @@ INLINE void store_lane(const HotState& state, const Constants& constants, int la
     steps -= (u32)(IN_LANE(state.misses) - (float)window(t, MISSES));
     window(t, MISSES) = IN_LANE(state.misses);
   }
-  head.random = {IN_LANE(state.random.a), IN_LANE(state.random.b), IN_LANE(state.random.c),
-                 IN_LANE(state.random.counter)};
-  head.clock = {IN_LANE(state.clock.high), IN_LANE(state.clock.low)};
-  head.draws = {IN_LANE(state.draws.wait), IN_LANE(state.draws.phase), IN_LANE(state.draws.pick)};
+  store_course(state, lane, head);
   UNROLL for (int i = 0; i < FOLLOWED_EVENTS; ++i) slot(t, followed_event(t, i).trigger_slot) = IN_LANE(state.counts[COUNTS + i]);
   store_counts(state.counts, constants, lane, t);
   count_events(t, steps);

@@ -1,6 +1,7 @@
 // A trajectory in a lane: a vector's on a CPU, or a thread on a GPU.
 #pragma once
 #include "methods/leap/leap.h"
+#include "runtime/trajectory/in_lane.h"
 
 namespace leap {
 
@@ -66,13 +67,6 @@ INLINE Mask is_before(Clock<Real> a, Clock<Real> b) { return (a.high < b.high) |
 INLINE Real time_between(Clock<Real> first, Clock<Real> last) { return ((last.high - first.high) + (last.low - first.low)) * (float)TICK; }
 INLINE Real time_since_switch(Clock<Real> clock) { return clock.high * (float)TICK; }
 
-// Moving one trajectory between memory and its lane.
-#ifdef __CUDACC__
-#define IN_LANE(value) (value)
-#else
-#define IN_LANE(value) (value)[lane]
-#endif
-
 INLINE void load_stop(Lanes& lanes, int lane, Trajectory t) {
   IN_LANE(lanes.stop.high) = head_of(t).stop.high;
   IN_LANE(lanes.stop.low) = head_of(t).stop.low;
@@ -87,15 +81,7 @@ INLINE void load_lane(Lanes& lanes, int lane, Trajectory t) {
     IN_LANE(course.low[i]) = high < 0x1p24f ? 0.0f : (float)(slot(t, i) - high);
   }
   UNROLL for (int i = 0; i < CONSTANTS; ++i) IN_LANE(lanes.constants[i]) = narrow_slot(t, tables_of(t).first_narrowed_slot + i);
-  IN_LANE(course.random.a) = head.random.a;
-  IN_LANE(course.random.b) = head.random.b;
-  IN_LANE(course.random.c) = head.random.c;
-  IN_LANE(course.random.counter) = head.random.counter;
-  IN_LANE(course.clock.high) = head.clock.high;
-  IN_LANE(course.clock.low) = head.clock.low;
-  IN_LANE(course.draws.wait) = head.draws.wait;
-  IN_LANE(course.draws.phase) = head.draws.phase;
-  IN_LANE(course.draws.pick) = head.draws.pick;
+  load_course(course, lane, head);
   if (THINS) IN_LANE(course.misses) = (float)window(t, MISSES);
   const Clock<float> barrier = clock_after(head.next_switch - head.origin);
   IN_LANE(lanes.barrier.high) = barrier.high;
@@ -117,8 +103,7 @@ INLINE void store_counts(Lanes& lanes, const Real* high, const Real* low, int la
 INLINE void store_lane(Lanes& lanes, int lane, Trajectory t) {
   Head& head = head_of(t);
   const Course& course = lanes.course;
-  head.random = {IN_LANE(course.random.a), IN_LANE(course.random.b), IN_LANE(course.random.c), IN_LANE(course.random.counter)};
-  head.draws = {IN_LANE(course.draws.wait), IN_LANE(course.draws.phase), IN_LANE(course.draws.pick)};
+  store_course(course, lane, head);
   if (THINS) window(t, MISSES) = IN_LANE(course.misses);
   burst_slot(t, STEPS_LEFT) = IN_LANE(lanes.steps_left);
   burst_slot(t, NEXT_BURST) = IN_LANE(lanes.next_burst);
