@@ -864,7 +864,7 @@ class StepResult(google.protobuf.message.Message):
     tracking_error: builtins.float
     """The RMS distance of the tracked estimates from what was last wanted for this time."""
     events: builtins.int
-    """The work that was really done."""
+    """The work that was done. An event that several plans' trajectories share counts for each."""
     trajectories: builtins.int
     search_stages: builtins.int
     power_limited: builtins.bool
