@@ -53,7 +53,8 @@ class Conclusion:
     ) -> Script[State]:
         frame, old, setup = self._frame, self._state, self._setup
         times = (*(each for each in recent_times(old) if each != frame.time), frame.time)[-2:]
-        firsts, are_new = self._chambers.firsts, [False]
+        firsts = self._chambers.firsts
+        are_new = [False] * len(firsts)
         if plans is not None and setup.is_shared.any():
             last = [each.plan for each in self._chambers.entered.values()]
             rests = self._step_cells.rest_of(last, then_safe=True)

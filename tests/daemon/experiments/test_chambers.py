@@ -45,6 +45,15 @@ def test_chambers_last_through_births_reports_and_restarts(experiment, ssa):
     assert next(run.log()).chambers == dict(zip(CELLS, CHAMBERS, strict=True))
 
 
+def test_chambers_may_share_only_an_input_that_is_never_planned(experiment):
+    run = experiment(SPEC.replace(", shared = true", "") + "input.v.shared = true\n")
+    frame = {"cells": CELLS, "chambers": CHAMBERS, "target": np.outer([0, 0, 200, 200], RAMP)}
+    decision = run.step(key=0, time=0, applied={"v": [0, 1] * 2}, **frame)
+    assert decision.action["u"].tolist() == [0, 0, 2, 2]
+    assert run.step(key=1, time=1, **frame).mean["X"] == pytest.approx([0, 10, 200, 210], abs=4)
+    assert not any(each.difference for each in run.replay())
+
+
 def test_a_chamber_without_a_wish_is_safe_and_each_chooses_among_own_plans(experiment):
     run = experiment(SPEC)
     targets = np.outer([math.nan, 200, math.nan, math.nan], RAMP)
