@@ -228,8 +228,8 @@ class StepCells:
         elif since > frame.time:
             require(
                 False,
-                f"the time {frame.time:g} is before cell {name!r} was last seen, at {since:g}; "
-                "only a reading can come late, and only if the spec has a lag",
+                f"the time {frame.time:.12g} is before cell {name!r} was last seen, at "
+                f"{since:.12g}; only a reading can come late, and only if the spec has a lag",
             )
         for each, entries in frame.applied.items():
             if each in cell.commands:

@@ -43,8 +43,8 @@ def late_cells(setup: ControlSetup, state: State, frame: Frame) -> list[str]:
         if cell is None and frame.time <= left and frame.target is None:
             require(
                 False,
-                f"cell {name!r} was retired at {left:g}, so it takes no reading for the time "
-                f"{frame.time:g}. Nothing has changed: leave that reading out",
+                f"cell {name!r} was retired at {left:.12g}, so it takes no reading for the time "
+                f"{frame.time:.12g}. Nothing has changed: leave that reading out",
             )
         if cell is None or not 0 < cell.time - frame.time <= setup.longest_pause:
             continue
@@ -52,27 +52,27 @@ def late_cells(setup: ControlSetup, state: State, frame: Frame) -> list[str]:
         if frame.time < _earliest(cell.time, lag):
             require(
                 False,
-                f"the time {frame.time:g} is {cell.time - frame.time:g} before cell {name!r} was "
-                f"last seen, which is more than the spec's lag of {lag:g}. Nothing has changed: "
-                "leave that reading out, and amend the lag if more will be so late",
+                f"the time {frame.time:.12g} is {cell.time - frame.time:g} before cell {name!r} "
+                f"was last seen, which is more than the spec's lag of {lag:g}. Nothing has "
+                "changed: leave that reading out, and amend the lag if more will be so late",
             )
         if frame.time < (first := (cell.past or (cell,))[0].time):
             require(
                 False,
-                f"the time {frame.time:g} is before {first:g}, when cell {name!r} joined or its "
-                "lag began. Nothing has changed: leave that reading out",
+                f"the time {frame.time:.12g} is before {first:.12g}, when cell {name!r} joined or "
+                "its lag began. Nothing has changed: leave that reading out",
             )
     if late:
         require(
             frame.target is None,
-            f"the time {frame.time:g} is before cell {late[0]!r} was last seen, so this step can "
-            "only observe; give the target in a step at the present time",
+            f"the time {frame.time:.12g} is before cell {late[0]!r} was last seen, so this step "
+            "can only observe; give the target in a step at the present time",
         )
         for name in sorted(set(frame.cells) - known.keys())[:1]:
             require(
                 False,
-                f"the time {frame.time:g} is before cell {late[0]!r} was last seen, so no cell can "
-                f"join or be born in this step. Bring {name!r} in with a step of its own",
+                f"the time {frame.time:.12g} is before cell {late[0]!r} was last seen, so no cell "
+                f"can join or be born in this step. Bring {name!r} in with a step of its own",
             )
     return late
 

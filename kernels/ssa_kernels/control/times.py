@@ -25,14 +25,14 @@ def check_times(state: State, frame: Frame, longest_pause: float) -> None:
     overrules = len(recent) == 1 and frame.time < recent[0]
     if recent and not overrules and all(abs(frame.time - each) > longest_pause for each in recent):
         raise RequestError(
-            f"the time {frame.time:g} is more than {longest_pause:g} from the last frame's, "
-            f"{recent[-1]:g}; give times in the model's unit and on one clock, or cross a pause "
+            f"the time {frame.time:.12g} is more than {longest_pause:g} from the last frame's, "
+            f"{recent[-1]:.12g}; give times in the model's unit and on one clock, or cross a pause "
             "that long in several steps"
         )
     for name, entries in frame.applied.items():
         for each in entries:
             if isinstance(each, Schedule) and each.times[-1] - frame.time > longest_pause:
                 raise RequestError(
-                    f"{name} was applied at {each.times[-1]:g}, more than {longest_pause:g} after "
-                    f"the frame's time, {frame.time:g}; give times in the model's unit"
+                    f"{name} was applied at {each.times[-1]:.12g}, more than {longest_pause:g} "
+                    f"after the frame's time, {frame.time:.12g}; give times in the model's unit"
                 )

@@ -214,3 +214,10 @@ def test_late_readings_and_fallbacks_of_an_outage_reach_the_daemon(start_daemon,
         assert actions == [1, 1, 1, 1, 1, 0, 0, 0, 1]
         assert decision.mean["X"][0] == pytest.approx(500, abs=3)
         assert run.inspect().cells["a"].steps == 16
+
+
+def test_a_refusal_tells_apart_the_times_of_a_clock_that_began_long_ago(experiment):
+    run = experiment(f"lag = 3\n{MEASURE}")
+    observe(run, 0, 29_000_002.5, ["a"])
+    with pytest.raises(ssa_client.RequestError, match=r"29000001 is before 29000002\.5,"):
+        observe(run, 1, 29_000_001, ["a"], [1.0])
