@@ -78,6 +78,8 @@ def measure(bench: Bench) -> Iterator[Result]:
                 trials[name][arm] = pool.map_async(partial(_trial, apart, name, arm), seeds, 1)
         for name in names:
             yield from bench.step(f"control.quality.{name}", _compare, bench, name, trials[name])
+        pool.close()
+        pool.join()  # or a worker that is already leaving would be told to, and complain
 
 
 def _scenario(bench: Bench, name: str) -> Scenario:
