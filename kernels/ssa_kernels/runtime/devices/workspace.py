@@ -83,7 +83,9 @@ class Workspace:
             items=items,
             **launch,
         )
-        context = packed + resident.tables.struct.ljust(8 * _STRUCT_WORDS, b"\0") + task.struct
+        # Kernels copy a context whole, so it has its full size.
+        structs = (each.struct.ljust(8 * _STRUCT_WORDS, b"\0") for each in (resident.tables, task))
+        context = packed + b"".join(structs)
         self._stepper = resident.module.stepper(context, self._state, places)
 
     def advance(self, seconds: float) -> Failure | None:
