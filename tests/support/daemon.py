@@ -110,9 +110,14 @@ class Daemon:
         self.stop(signal.SIGKILL)
 
     def remove(self):
-        if self.process is not None:
-            self.stop()
+        if self.process is not None and self.stop():
+            print(self.last_words())  # pytest shows it if the test has failed
         shutil.rmtree(self.directory)
+
+    def last_words(self):
+        paths = [self.log_path, *self.directory.glob("state/crashes/trace.txt")]
+        ends = [path.read_text(errors="replace")[-8000:] for path in paths]
+        return "\n".join([f"A daemon ended with status {self.process.returncode}:", *ends])
 
     def log(self, event=None):
         lines = self.log_path.read_text().split("\n")[:-1]
