@@ -30,6 +30,19 @@ def test_a_few_long_trajectories_go_to_several_threads_and_short_ones_to_one():
     assert first_size(1e-6) >= 16
 
 
+@given(st.integers(1, 3000), st.integers(2, 16))
+@settings(derandomize=True, deadline=None)
+def test_where_each_lane_costs_time_the_workers_get_even_shares(total, workers):
+    sizer = Sizer(total, workers, width=16, smallest=1, seconds_each=10.0)
+    shares = [0] * workers
+    while remaining := total - sum(shares):
+        shares[np.argmin(shares)] += min(
+            remaining, sizer.aligned(sizer.balanced(remaining), remaining)
+        )
+
+    assert max(shares) <= min(1.3 * np.ceil(total / workers), total / workers + 16)
+
+
 def test_chunks_under_a_budget_grow_from_measurements_and_shrink_with_the_time_left():
     sizer = Sizer(10**9, workers=2, width=8, smallest=8, seconds_each=None)
     sizes = []

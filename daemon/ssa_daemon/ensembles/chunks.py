@@ -99,7 +99,10 @@ class Sizer:
         if each := self.seconds_each:
             share = min(self.total / self.workers, _EFFICIENT_SECONDS / each)
             size = max(size, share, _WORTH_A_THREAD_SECONDS / each)
-        return math.ceil(size / self.width) * self.width
+        # Where a narrower wave is quicker, the waves are evened out so that every worker has some.
+        per_worker = self.total / self.workers
+        wave = max(self.smallest, math.ceil(per_worker / math.ceil(per_worker / self.width)))
+        return math.ceil(size / wave) * wave
 
     def affordable(self, seconds_left: float) -> int:
         """What one worker can be trusted to finish well within the time."""

@@ -2,7 +2,8 @@
 
 A chunk takes `overhead + steps x step_seconds x load`. Steps are one trajectory's events and
 samples. Load is the chunk's size in widths of the processor, but no less than its smallest load:
-idle vector lanes save nothing, and a nearly empty GPU is only so much quicker than a full one.
+idle vector lanes save nothing, except in the grouped method, and a nearly empty GPU is only so
+much quicker than a full one.
 """
 
 from __future__ import annotations
@@ -54,11 +55,17 @@ class Costs:
     def __init__(self, program: Program, widths: Iterable[tuple[Processor, int]]) -> None:
         # In units of a two-channel model. A large network's cost hardly grows with its size.
         effort = min(program.channel_count + 2, 200) / 4
+        pays_by_lane = program.method == "grouped"
         self.speeds = {
             processor.name: (
                 Speed(width, 1 / 8, overhead=4e-4, step_seconds=6e-7 * effort)
                 if processor.is_gpu
-                else Speed(width, 1, overhead=5e-5, step_seconds=1.6e-8 * effort)
+                else Speed(
+                    width,
+                    1 / width if pays_by_lane else 1,
+                    overhead=5e-5,
+                    step_seconds=1.6e-8 * effort,
+                )
             )
             for processor, width in widths
         }

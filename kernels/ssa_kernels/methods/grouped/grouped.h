@@ -11,8 +11,8 @@
 //
 // Every weight and sum is recomputed from its parts, so none drifts.
 #pragma once
-#define CPU_RUNNER "methods/grouped/runner.h"
-#define GPU_RUNNER CPU_RUNNER
+#define CPU_RUNNER "methods/grouped/vector.h"
+#define GPU_RUNNER "methods/grouped/warp.cuh"
 constexpr bool INTERLEAVES_SLOTS = true, MAY_HAVE_EVENTS = true;
 #include "methods/counts.h"
 #include "methods/picking.h"
@@ -68,6 +68,7 @@ struct Node {
 constexpr u32 CHANCES = 1u << 31;
 // More than all rounding in a node.
 constexpr float NODE_PADDING = 0x1.00001p0f;
+constexpr float LARGEST_SHARE = 0x1.fffffep-1f;
 
 INLINE Row& row_of(Trajectory t, u32 row) { return ((Row*)&slot(t, tables_of(t).first_row_slot))[(i64)row * INTERLEAVE]; }
 INLINE Node& node_of(Trajectory t, i32 node) { return slots_in_a_row<Node>(t, tables_of(t).first_node_slot, FAN)[(i64)node * INTERLEAVE]; }
@@ -98,16 +99,21 @@ INLINE i32 renew_group(Trajectory t, i32 group) {
   return set_weight(t, (i32)tables_of(t).first_leaf + group, summed(bounds_in(t, group)).each[FAN - 1] * NODE_PADDING);
 }
 
+INLINE float node_weight(const float* w) {
+  const float sum = ((w[0] + w[1]) + (w[2] + w[3])) + ((w[4] + w[5]) + (w[6] + w[7]));
+  return sum > 0.0f ? greater(sum, 0x1p-120f) * NODE_PADDING : 0.0f;
+}
+
+INLINE float share_per_weight(float weight) { return reciprocal(lesser(greater(weight, 0x1p-120f), 0x1p120f)); }
+
 // Returns the parent, or -1 for the root.
 INLINE i32 renew_node(Trajectory t, i32 index) {
   Node& node = node_of(t, index);
   const Eight<float> weights = node.weights;
   const float* w = weights.each;
-  const float sum = ((w[0] + w[1]) + (w[2] + w[3])) + ((w[4] + w[5]) + (w[6] + w[7]));
-  const float weight = sum > 0.0f ? greater(sum, 0x1p-120f) * NODE_PADDING : 0.0f;
-  const float scale = reciprocal(lesser(greater(weight, 0x1p-120f), 0x1p120f));
+  const float weight = node_weight(w), scale = share_per_weight(weight);
   Eight<u32> ends;
-  UNROLL for (int i = 0; i < FAN - 1; ++i) ends.each[i] = (i ? ends.each[i - 1] : 0) + (i32)(lesser(w[i] * scale, 0x1.fffffep-1f) * CHANCES) + (w[i] > 0.0f);
+  UNROLL for (int i = 0; i < FAN - 1; ++i) ends.each[i] = (i ? ends.each[i - 1] : 0) + (i32)(lesser(w[i] * scale, LARGEST_SHARE) * CHANCES) + (w[i] > 0.0f);
   ends.each[FAN - 1] = bits_of(weight);
   node.ends = ends;
   return index ? set_weight(t, index, weight * NODE_PADDING) : -1;
@@ -152,17 +158,22 @@ INLINE float derived_value(Trajectory t, i32 index) {
   return count < 2.0f ? 0.0f : derived.form == LESS_ONE ? count - 1.0f : count;
 }
 
-// After all of a channel's counts have changed.
-INLINE void derive(Trajectory t, i32 channel) {
+// After all of a channel's counts have changed. `raised` is told of each row whose bound rose.
+template <class Raised>
+INLINE void derive(Trajectory t, i32 channel, Raised raised) {
   const Tables& model = tables_of(t);
   ROLLED for (i32 i = at(model.first_change, channel); i < at(model.first_change, channel + 1); ++i) {
     const i32 species = at(model.changes, i).slot, end = at(model.first_reader, species + 1);
     ROLLED for (i32 reader = at(model.first_reader, species); reader < end; ++reader) {
       const i32 index = at(model.readers, reader);
       Row& row = row_of(t, model.species + index);
-      if (set_value(row, row.bound, derived_value(t, index))) renew_dependents(t, model.species + index);
+      if (set_value(row, row.bound, derived_value(t, index))) raised(model.species + index);
     }
   }
+}
+
+INLINE void derive(Trajectory t, i32 channel) {
+  derive(t, channel, [t](i32 row) { renew_dependents(t, row); });
 }
 
 INLINE void reset_method(Trajectory t) {
@@ -228,16 +239,29 @@ INLINE i32 pick_group(Trajectory t, Random<u32>& random, float& rate) {
   return index - (i32)tables_of(t).first_leaf;
 }
 
-// `loose` is the row in whose slack the target fell. If it is negative, the target fell past the group's
-// sum, so that its weight dates from bounds which have been tightened since.
+// Whether an offset into a term's bound is also within its law.
+INLINE bool is_hit(Trajectory t, u64 term, float offset) {
+  return offset < row_of(t, factor(term, 2)).value * (row_of(t, factor(term, 0)).value * row_of(t, factor(term, 1)).value);
+}
+
+// The row in whose slack it fell otherwise.
+INLINE i32 loose_row(Trajectory t, u64 term, float offset) {
+  return factor(term, offset < row_of(t, factor(term, 2)).value * (row_of(t, factor(term, 0)).value * row_of(t, factor(term, 1)).bound));
+}
+
+// Tightens the bound that caused a miss, and says whether the group is to be renewed. `loose` is negative
+// if the target fell past the group's sum, whose weight then dates from bounds that have been tightened since.
+INLINE bool tighten(Trajectory t, i32 loose) {
+  if (loose < 0) return true;
+  Row& row = row_of(t, loose);
+  const float spare = slack(row.value);
+  if (!(row.bound > fused(spare, 2.0f, row.value))) return false;
+  row.bound = row.value + spare;
+  return true;
+}
+
 OUTLINE void learn_from_miss(Trajectory t, i32 group, i32 loose) {
-  if (loose >= 0) {
-    Row& row = row_of(t, loose);
-    const float spare = slack(row.value);
-    if (!(row.bound > fused(spare, 2.0f, row.value))) return;
-    row.bound = row.value + spare;
-  }
-  renew_ancestors(t, renew_group(t, group));
+  if (tighten(t, loose)) renew_ancestors(t, renew_group(t, group));
 }
 
 // The channel that is to fire, or -1 for a miss.
@@ -251,10 +275,8 @@ INLINE i32 pick_channel(Trajectory t, float rate, u32 pick, Random<u32>& random)
   const i32 place = FAN * group + child_at(sums, target.high, before), channel = at(model.channels, place);
   const float offset = offset_from(target, before);
   const u64 term = at(model.terms, place);
-  const float coefficient = row_of(t, factor(term, 2)).value;
-  const Row owner = row_of(t, factor(term, 0)), partner = row_of(t, factor(term, 1));
-  if (offset < coefficient * (owner.value * partner.value)) return channel;
-  const i32 loose = factor(term, offset < coefficient * (owner.value * partner.bound));
+  if (is_hit(t, term, offset)) return channel;
+  const i32 loose = loose_row(t, term, offset);
   learn_from_miss(t, group, target.high < sums.each[FAN - 1] ? loose : -1);
   return -1;
 }

@@ -60,7 +60,7 @@ _SCHEDULERS = 4
 _THIN = 2
 """Warps on a scheduler. With fewer, it often has no instruction that is ready."""
 _MEMORY_BOUND_BLOCKS = 2
-"""For each multiprocessor. With more, the grouped method loses to cache misses."""
+"""For each multiprocessor. With more, a kernel that lives in memory loses to cache misses."""
 
 
 class Gpu(Device):
