@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
@@ -56,6 +57,28 @@ VILAR = Workload("vilar", until=200, points=11)
 GENE = Workload("gene", until=60, points=13)
 TOGGLE = Workload("toggle", until=600, points=11)
 DIVIDING_CELL = Workload("dividing-cell", until=240, points=11)
+
+
+def ring(size: int, molecules: int) -> str:
+    """Every species is equally busy."""
+    lines = (
+        f"substanceOnly species X{i} = {molecules}; X{i} => X{(i + 1) % size}; k*X{i}"
+        for i in range(size)
+    )
+    return "\n".join([*lines, "k = 1"])
+
+
+def lattice(side: int) -> str:
+    """Two species diffuse on a torus and destroy each other, with a few molecules at each site."""
+    lines = []
+    for x, y in product(range(side), repeat=2):
+        a, b = f"A{x}_{y}", f"B{x}_{y}"
+        for right, up in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+            site = f"{(x + right) % side}_{(y + up) % side}"
+            lines += [f"{a} => A{site}; {a}", f"{b} => B{site}; 0.5*{b}"]
+        lines += [f"=> {a}; 0.3", f"=> {b}; 0.3", f"{a} + {b} => ; 0.1*{a}*{b}"]
+        lines.append(f"{a} = 2; {b} = 2")
+    return "\n".join(lines)
 
 
 class EnoughError(Exception):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ssa_bench.machine import usable_cores
-from ssa_bench.workloads import GENE, ISOMERIZATION, VILAR
+from ssa_bench.workloads import GENE, ISOMERIZATION, VILAR, ring
 from ssa_daemon.processors import LONE_GPU_SLICE_SECONDS
 from ssa_kernels import Backend, Ensemble, EnsembleSpec, Kernel, Program, lower
 from ssa_kernels.readers import read_model
@@ -35,11 +35,7 @@ class Model(NamedTuple):
 
 def _ring(size: int) -> Model:
     """Too large for registers, so every event goes through memory."""
-    lines = (
-        f"substanceOnly species X{i} = {_RING_MOLECULES}; X{i} => X{(i + 1) % size}; k*X{i}"
-        for i in range(size)
-    )
-    return Model("\n".join([*lines, "k = 1"]).encode(), 1e6 / (size * _RING_MOLECULES))
+    return Model(ring(size, _RING_MOLECULES).encode(), 1e6 / (size * _RING_MOLECULES))
 
 
 MODELS = {

@@ -10,7 +10,7 @@ from ssa_bench.peers.comparison import beside_peer
 from ssa_bench.results import Measurement, Result, at_most
 from ssa_bench.suites.gpu import on_h100
 from ssa_bench.timing import Simulator, race
-from ssa_bench.workloads import Workload, through_daemon
+from ssa_bench.workloads import Workload, lattice, ring, through_daemon
 
 _PUBLISHED = {
     "gardner2000_toggle.xml": 69,
@@ -34,6 +34,12 @@ _H100_MEAN, _H100_UNEVEN = 5e10, 2e11
 _SLOW_TO_COMPILE = {"multisite2", "egfr_net", "BCR"}
 """For bngsim, which takes minutes."""
 
+_BUSY = {
+    "ring": Workload("ring", 1, 11, text=ring(256, 100), is_one_species=True),
+    "lattice": Workload("lattice", 5, 11, text=lattice(18), is_one_species=True),
+}
+"""Large networks with no idle species, unlike the published ones."""
+
 _PLAIN = "=> X; 100\nX => ; X\nX = 100\n"
 _AWKWARD = {
     "large_count": ("A => ; 1e-12*A\nA = 1e8", 2),
@@ -49,11 +55,12 @@ _SECONDS_ON_A_GPU = 0.05
 
 
 def suite(bench: Bench) -> Iterator[Result]:
-    """Fourteen published models, and small ones with one awkward part, on the GPU and one core."""
-    yield from _with_mean(bench, "cuda", _on_gpu)
-    yield from bench.step("models.cuda.small", _small, bench, "cuda")
-    yield from _with_mean(bench, "cpu", _on_one_core)
-    yield from bench.step("models.cpu.small", _small, bench, "cpu")
+    """Fourteen published models, busy large ones and awkward small ones, on the GPU and a core."""
+    for backend, measure in (("cuda", _on_gpu), ("cpu", _on_one_core)):
+        yield from _with_mean(bench, backend, measure)
+        for name in _BUSY:
+            yield from bench.step(f"models.{backend}.{name}", measure, bench, name)
+        yield from bench.step(f"models.{backend}.small", _small, bench, backend)
     for peer in ("rebop", "bngsim"):
         yield from _with_mean(bench, peer, partial(_beside, peer), f"over_{peer}")
 
@@ -82,8 +89,9 @@ def _with_mean(
 
 
 def _workload(bench: Bench, file: str) -> Workload:
-    path = bench.model_file(file)
-    workload = Workload(path.stem, _PUBLISHED[file], 11, path, is_one_species=True)
+    if (workload := _BUSY.get(file)) is None:
+        path = bench.model_file(file)
+        workload = Workload(path.stem, _PUBLISHED[file], 11, path, is_one_species=True)
     return workload.shortened(4 if bench.options.quick else 1)
 
 
