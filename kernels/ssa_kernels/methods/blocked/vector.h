@@ -25,8 +25,7 @@ struct Runner {
 
   // Loads empty lanes, and steps the trajectories that cannot be loaded. Returns the lanes in use.
   u32 load_lanes(u32 lanes, const Context& context, i32& work) {
-    for (u32 empty = lanes & ~loaded; empty; empty &= empty - 1) {
-      const int lane = __builtin_ctz(empty);
+    for (const int lane : SetLanes{lanes & ~loaded}) {
       const Trajectory t = trajectory_at(context, lane);
       if (!fill(t, work)) {
         lanes &= ~(1u << lane);
@@ -45,17 +44,15 @@ struct Runner {
   u32 fire(const Context& context, const Proposal& proposal, u32 lanes) {
     const Tables& model = *(const Tables*)context.tables;
     Real laws[BLOCK_SIZE] = {}, offset;
-    for (u32 left = lanes; left; left &= left - 1) {
-      const int lane = __builtin_ctz(left);
+    for (const int lane : SetLanes{lanes}) {
       const u32* terms = &at(model.terms, proposal.block[lane] * BLOCK_SIZE);
-      UNROLL for (int i = 0; i < BLOCK_SIZE; ++i) ((float*)&laws[i])[lane] = law_of(terms[i], rows_of(lane), constants_in(lane));
+      UNROLL for (int i = 0; i < BLOCK_SIZE; ++i) element(laws[i], lane) = law_of(terms[i], rows_of(lane), constants_in(lane));
     }
     const Word chosen = pick_in_block(laws, proposal.target, offset);
     move_on(course, proposal);
     u32 leaving = sees_reactions() ? lanes : 0;
-    for (u32 left = lanes; left; left &= left - 1) {
-      const int lane = __builtin_ctz(left);
-      if (!(offset[lane] < ((float*)&laws[chosen[lane]])[lane])) continue;
+    for (const int lane : SetLanes{lanes}) {
+      if (!(offset[lane] < element(laws[chosen[lane]], lane))) continue;
       const u32 place = proposal.block[lane] * BLOCK_SIZE + chosen[lane];
       if (sees_reactions()) places[lane] = place;
       ++events[lane];
@@ -65,8 +62,7 @@ struct Runner {
   }
 
   void release(const Context& context, u32 lanes) {
-    for (; lanes; lanes &= lanes - 1) {
-      const int lane = __builtin_ctz(lanes);
+    for (const int lane : SetLanes{lanes}) {
       const Trajectory t = trajectory_at(context, lane);
       unload(lane, t);
       if (!running(t)) retire(t);
@@ -79,8 +75,7 @@ struct Runner {
       if (lanes != loaded) lanes = load_lanes(lanes, context, work);
       if (!loaded) continue;
       const Proposal proposal = propose(course, rows, constants);
-      for (u32 blocked = lanes_set(proposal.is_blocked) & loaded; blocked; blocked &= blocked - 1) {
-        const int lane = __builtin_ctz(blocked);
+      for (const int lane : SetLanes{lanes_set(proposal.is_blocked) & loaded}) {
         const Trajectory t = trajectory_at(context, lane);
         const i32 sample = head_of(t).sample;
         unload(lane, t);

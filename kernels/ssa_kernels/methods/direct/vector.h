@@ -165,8 +165,8 @@ OUTLINE i32 take_samples(Vector& vector, const Context& context, const Trail& tr
     for (i32 step = trail.length - 1; step >= 0; --step)
       first = trail.steps[step].until.high >= vector.constants.stop ? splat<Mask>(step) : first;
     lanes &= lanes_set(first < trail.length);
-    for (u32 left = lanes; left; left &= left - 1, ++taken) {
-      const int lane = __builtin_ctz(left);
+    for (const int lane : SetLanes{lanes}) {
+      ++taken;
       if (!sample_trail(vector, lane, trajectory_at(context, lane), trail, first[lane])) lanes &= ~(1u << lane);
     }
   }
@@ -199,8 +199,7 @@ OUTLINE void set_bases(Vector& vector, int lane, Trajectory t, bool is_wide) {
 
 // Loads empty lanes, and steps the trajectories that cannot be loaded. Returns the lanes in use.
 INLINE u32 load_lanes(Vector& vector, u32 lanes, const Context& context, i32& work) {
-  for (u32 empty = lanes & ~vector.loaded; empty; empty &= empty - 1) {
-    const int lane = __builtin_ctz(empty);
+  for (const int lane : SetLanes{lanes & ~vector.loaded}) {
     const Trajectory t = trajectory_at(context, lane);
     if (!fill(t, work)) {
       lanes &= ~(1u << lane);
@@ -244,8 +243,8 @@ struct Runner {
       }
       work -= taken;
       vector.safe_steps -= taken;
-      for (u32 blocked = blockage.blocked; blocked; blocked &= blocked - 1, work -= unblock_work) {
-        const int lane = __builtin_ctz(blocked);
+      for (const int lane : SetLanes{blockage.blocked}) {
+        work -= unblock_work;
         const Trajectory t = trajectory_at(context, lane);
         const i32 sample = head_of(t).sample;
         unblock(vector, lane, t, blockage);

@@ -5,21 +5,6 @@
 #include "methods/grouped/walker.h"
 #include "runtime/trajectory/in_lane.h"
 
-// Indexing the vector itself makes GCC copy all of it.
-INLINE float& element(Real& vector, u32 lane) { return ((float*)&vector)[lane]; }
-INLINE u32& element(Word& vector, u32 lane) { return ((u32*)&vector)[lane]; }
-
-// The lanes whose bits are set, for a loop.
-struct SetLanes {
-  u32 left;
-
-  SetLanes begin() const { return *this; }
-  SetLanes end() const { return {0}; }
-  bool operator!=(SetLanes other) const { return left != other.left; }
-  void operator++() { left &= left - 1; }
-  u32 operator*() const { return __builtin_ctz(left); }
-};
-
 struct Party {
   const Context& context;
   u32 lanes;  // those that hold a trajectory; the others compute garbage, unobserved
@@ -59,9 +44,9 @@ INLINE Word pick_groups(const Party& party, Random<Word>& random, Real& rate, Ma
   Word index = {}, child = {}, end = {}, before = {};
   for (i64 first = 0; first < model.first_leaf; first = FAN * first + 1) {
     is_fine &= index < (u32)model.nodes;
-    Word targets = next_word(random) >> 1, nodes = index;
+    Word targets = next_word(random) >> 1;
     for (const u32 lane : SetLanes{party.lanes & lanes_set(is_fine)}) {
-      const u32 *const ends = node_of(party.in_lane(lane), element(nodes, lane)).ends.each, target = element(targets, lane);
+      const u32 *const ends = node_of(party.in_lane(lane), element(index, lane)).ends.each, target = element(targets, lane);
       u64 reached = 4 * (ends[3] <= target);
       reached += 2 * (ends[reached + 1] <= target);
       reached += ends[reached] <= target;

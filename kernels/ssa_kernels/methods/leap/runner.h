@@ -28,8 +28,8 @@ INLINE Mask mask_of(u32 set) {
   return (bits & set) != 0;
 }
 #define EACH_MEMBER(set) \
-  for (u32 left = (set); left; left &= left - 1) \
-    if (const int lane = __builtin_ctz(left); true) if (const Trajectory t = trajectory_at(*crew.context, lane); true)
+  for (const int lane : SetLanes{set}) \
+    if (const Trajectory t = trajectory_at(*crew.context, lane); true)
 #endif
 
 // In single steps: a leap, and finding that none pays.

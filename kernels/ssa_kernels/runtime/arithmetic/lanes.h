@@ -34,6 +34,21 @@ typedef float Real __attribute__((vector_size(4 * LANES)));
 typedef u32 Word __attribute__((vector_size(4 * LANES)));
 typedef i32 Mask __attribute__((vector_size(4 * LANES)));
 
+// Indexing the vector itself makes GCC copy all of it.
+INLINE float& element(Real& vector, u32 lane) { return ((float*)&vector)[lane]; }
+INLINE u32& element(Word& vector, u32 lane) { return ((u32*)&vector)[lane]; }
+
+// The lanes whose bits are set, for a loop.
+struct SetLanes {
+  u32 left;
+
+  SetLanes begin() const { return *this; }
+  SetLanes end() const { return {0}; }
+  bool operator!=(SetLanes other) const { return left != other.left; }
+  void operator++() { left &= left - 1; }
+  u32 operator*() const { return __builtin_ctz(left); }
+};
+
 INLINE Word bits_of(Real x) { return (Word)x; }
 INLINE Real from_bits(Word x) { return (Real)x; }
 INLINE Real signed_to_float(Word x) { return __builtin_convertvector((Mask)x, Real); }

@@ -102,7 +102,7 @@ struct Core {
       const Dash dash = try_shortcut(site, STEP * member.turns, STEP, member.patience);
       member.turns += dash.turns;
       tally.events += dash.events;
-      for (u32 left = dash.left; left; left &= left - 1) pending[member.pending++] = STEP * (member.turns - 1) + __builtin_ctz(left);
+      for (const i32 lane : SetLanes{dash.left}) pending[member.pending++] = STEP * (member.turns - 1) + lane;
       if (dash.events && is_over()) return false;
     }
     if (!member.pending) return true;

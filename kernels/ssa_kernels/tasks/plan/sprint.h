@@ -19,7 +19,7 @@ INLINE void for_alike(Mask lanes, Word, Work work) {
   if (lanes) work(0, true);
 }
 #else
-#define EACH_SET(lane, mask) for (u32 left = lanes_set(mask), lane; left && (lane = __builtin_ctz(left), true); left &= left - 1)
+#define EACH_SET(lane, mask) for (const u32 lane : SetLanes{lanes_set(mask)})
 
 // Works once on each set of the lanes that have the same key, and names one of them.
 template <class Work>
