@@ -116,9 +116,9 @@ def test_stopped_trajectories_stay_so_in_a_continuation(ssa, backend):
 
 
 def test_a_huge_ensemble_gets_the_shares_alone(ssa):
-    result = load(ssa, DEATH).ensemble(
-        times=[40], stop=EXTINCT, trajectories=10**9, budget=0.3, seed=1
-    )
+    model = load(ssa, DEATH)
+    model.ensemble(until=1, stop=EXTINCT)  # or compiling it would use up the budget
+    result = model.ensemble(times=[40], stop=EXTINCT, trajectories=10**9, budget=0.3, seed=1)
     assert result.share_stopped.tolist() == [1]
     with pytest.raises(LimitError, match="share_stopped"):
         _ = result.stop_times
