@@ -184,11 +184,10 @@ def test_large_partial_summaries_merge_and_keep_their_fingerprint(daemon, gene):
 
 def test_a_cancelled_load_ends_its_processes(small):
     request = pb.LoadModelRequest(content=b"=> X; 1 + X/77.125\nX = 0")
-    loading, process = small.stub.LoadModel.future(request), psutil.Process(small.process.pid)
-    (reader,) = wait_until(process.children, "the reader starts")
-    reader.suspend()
+    loading = small.stub.LoadModel.future(request)
+    small.suspend_reader()
     loading.cancel()
-    wait_until(lambda: not process.children(), "the reader has been ended")
+    wait_until(lambda: not small.children(), "the reader has been ended")
 
 
 def test_the_largest_load_gives_way_when_the_pools_want_their_memory():

@@ -1,6 +1,4 @@
-import os
 import shutil
-import signal
 import sys
 from pathlib import Path
 
@@ -9,7 +7,7 @@ import pytest
 import ssa_kernels
 from ssa_proto import simulation_pb2 as pb
 from tests.daemon.models import BIRTH_DEATH, ENDLESS, assert_same, variant
-from tests.support.daemon import refused, wait_until
+from tests.support.daemon import refused
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and limits")
 
@@ -24,18 +22,6 @@ def loads(daemon, source):
 
 def cached_files(daemon):
     return {path for path in daemon.cache_dir.rglob("*") if path.is_file()}
-
-
-def children(daemon):
-    found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            parent = int(stat.read_text().rpartition(")")[2].split()[1])
-        except (OSError, IndexError):
-            continue
-        if parent == daemon.process.pid:
-            found.append(int(stat.parent.name))
-    return found
 
 
 def test_describe_tells_what_was_understood(daemon):
@@ -200,12 +186,11 @@ def test_a_load_has_a_memory_limit(start_daemon):
 def test_a_stuck_reader_holds_up_nothing_and_its_crash_is_a_clean_error(daemon, gene):
     text = variant("crash")
     loading = daemon.stub.LoadModel.future(pb.LoadModelRequest(content=text.encode()))
-    (child,) = wait_until(lambda: children(daemon), "the reader starts")
-    os.kill(child, signal.SIGSTOP)
+    reader = daemon.suspend_reader()
     try:
         assert daemon.run(gene).trajectories == 8
     finally:
-        os.kill(child, signal.SIGKILL)
+        reader.kill()
 
     with refused("INVALID_ARGUMENT", "bad_model", "crashed"):
         loading.result()

@@ -14,6 +14,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import grpc
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -140,6 +141,17 @@ class Daemon:
 
     def wait_for_jobs(self, count):
         wait_until(lambda: sum(q.jobs for q in self.info().queues) == count, f"{count} jobs run")
+
+    def children(self):
+        return psutil.Process(self.process.pid).children()
+
+    def suspend_reader(self):
+        """Stops the process that is reading a model, and returns it."""
+        (reader,) = wait_until(self.children, "the reader starts")
+        # Stopped between its fork and its exec, it would stop the thread that starts it, too.
+        wait_until(lambda: os.getpgid(reader.pid) == reader.pid, "the reader has its own group")
+        reader.suspend()
+        return reader
 
     def load_reply(self, text, **fields):
         return self.stub.LoadModel(pb.LoadModelRequest(content=text.encode(), **fields))
