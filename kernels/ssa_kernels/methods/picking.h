@@ -23,6 +23,13 @@ INLINE Target<F> target_near(F nearest, F rest) {
   return {high, rest + (nearest - high)};
 }
 
+#ifndef __CUDACC__  // selecting would branch here, either way as often
+INLINE Target<float> target_near(float nearest, float rest) {
+  const float high = from_bits(bits_of(nearest) - (rest < 0.0f));
+  return {high, rest + (nearest - high)};
+}
+#endif
+
 // Uniform from 0 to the total.
 template <class F, class W>
 INLINE Target<F> aim(F total, W first, W second) {
