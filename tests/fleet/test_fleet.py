@@ -1,5 +1,6 @@
 """A real scheduler, three workers and three daemons, beside one daemon."""
 
+import asyncio
 import os
 import re
 import subprocess
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import distributed
 import numpy as np
 import pytest
 
@@ -311,6 +313,39 @@ def test_the_manuals_certificates_and_a_scheduler_that_is_empty_and_then_gone(tm
             cluster.close()
             with pytest.raises(ssa_client.UnavailableError):
                 fleet.load(PLANT)
+    with pytest.raises(ssa_client.RequestError, match="closed"):
+        fleet.load(PLANT)
+
+
+def test_a_fleet_closes_while_dask_is_closing_it_already(nodes, monkeypatch):
+    """As Dask does when it has lost the scheduler."""
+    connecting, cancelled, released = (threading.Event() for _ in range(3))
+    real_connect = distributed.core.connect
+
+    async def slow_to_cancel(address, **options):
+        if address != "unreachable":
+            return await real_connect(address, **options)
+        connecting.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        cancelled.set()
+        await asyncio.to_thread(released.wait)
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr(distributed.core, "connect", slow_to_cancel)
+    fleet = connect_fleet(nodes.cluster.address, wait=60)
+    dask = fleet._cluster.dask
+    asyncio.run_coroutine_threadsafe(dask.rpc.connect("unreachable"), dask.loop.asyncio_loop)
+    wait_until(connecting.is_set, "a connection is pending")
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(dask.close)
+        try:
+            wait_until(cancelled.is_set, "Dask has cancelled it")
+            fleet.close()
+        finally:
+            released.set()
+        first.result()
+    assert dask.status == "closed"
     with pytest.raises(ssa_client.RequestError, match="closed"):
         fleet.load(PLANT)
 

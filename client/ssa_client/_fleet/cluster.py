@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable
 from concurrent import futures
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -58,7 +58,9 @@ class Cluster:
 
     def close(self) -> None:
         self.is_closed = True
-        self.dask.close()
+        # Dask closes itself when the scheduler is lost, and a second close can trip over that one.
+        with suppress(RuntimeError):
+            self.dask.close()
 
 
 @cache
