@@ -35,6 +35,7 @@
 #define __all_sync(mask, vote) (ballot(vote, __LINE__) == ~0u)
 #define __shfl_sync(mask, value, from) meet(value, __LINE__)[from]
 #define __shfl_down_sync(mask, value, by) meet(value, __LINE__)[(threadIdx.x + by) % 32]
+#define __shfl_up_sync(mask, value, by) meet(value, __LINE__)[(threadIdx.x - by) % 32]
 #define advance advance_on_gpu
 
 typedef unsigned long long Wide;

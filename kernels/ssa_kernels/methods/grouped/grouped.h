@@ -172,10 +172,6 @@ INLINE void derive(Trajectory t, i32 channel, Raised raised) {
   }
 }
 
-INLINE void derive(Trajectory t, i32 channel) {
-  derive(t, channel, [t](i32 row) { renew_dependents(t, row); });
-}
-
 INLINE void reset_method(Trajectory t) {
   const Tables& model = tables_of(t);
   i32 row = 0;
@@ -264,8 +260,9 @@ OUTLINE void learn_from_miss(Trajectory t, i32 group, i32 loose) {
   if (tighten(t, loose)) renew_ancestors(t, renew_group(t, group));
 }
 
-// The channel that is to fire, or -1 for a miss.
-INLINE i32 pick_channel(Trajectory t, float rate, u32 pick, Random<u32>& random) {
+// The channel that is to fire, or -1 for a miss, of which `learn` is told as `learn_from_miss` would be.
+template <class Learn>
+INLINE i32 pick_channel(Trajectory t, float rate, u32 pick, Random<u32>& random, Learn learn) {
   const Tables& model = tables_of(t);
   const i32 group = pick_group(t, random, rate);
   if ((u32)group >= (u32)model.groups) return -1;
@@ -277,7 +274,7 @@ INLINE i32 pick_channel(Trajectory t, float rate, u32 pick, Random<u32>& random)
   const u64 term = at(model.terms, place);
   if (is_hit(t, term, offset)) return channel;
   const i32 loose = loose_row(t, term, offset);
-  learn_from_miss(t, group, target.high < sums.each[FAN - 1] ? loose : -1);
+  learn(t, group, target.high < sums.each[FAN - 1] ? loose : -1);
   return -1;
 }
 
@@ -286,7 +283,7 @@ INLINE bool causes_a_switch(Trajectory t) { return model_of(t).times_move || rea
 
 INLINE void fire_reaction(Trajectory t, double total) {
   const Tables& model = tables_of(t);
-  const i32 channel = pick_channel(t, (float)total, head_of(t).draws.pick, head_of(t).random);
+  const i32 channel = pick_channel(t, (float)total, head_of(t).draws.pick, head_of(t).random, learn_from_miss);
   if (channel < 0) return;
   if (is_thinned(t, channel) && !is_kept(t, channel, evaluate(t, at(model.thinned, channel).bound, 0.0))) return;
   apply_channel(t, channel);
@@ -296,5 +293,5 @@ INLINE void fire_reaction(Trajectory t, double total) {
     Row& row = row_of(t, species);
     if (set_value(row, row.bound, (float)slot(t, species))) renew_dependents(t, species);
   }
-  derive(t, channel);
+  derive(t, channel, [t](i32 row) { renew_dependents(t, row); });
 }

@@ -10,13 +10,14 @@ constexpr int PLACES = HAS_WINDOWS || LANES < FEWEST_TOGETHER ? 1 : LANES;
 OUTLINE i32 walk_alone(Trajectory t, i32 steps) {
   const Tables& model = tables_of(t);
   Walker walker = walker_of(head_of(t));
+  const auto renew = [t](i32 row) { renew_dependents(t, row); };
   bool is_going = true;
-  for (i32 channel; is_going && steps > 0 && propose(walker, t, channel); --steps) {
+  for (i32 channel; is_going && steps > 0 && propose(walker, t, channel, learn_from_miss); --steps) {
     if (channel < 0) continue;
     const i32 end = at(model.first_change, channel + 1);
     for (i32 i = at(model.first_change, channel); i < end && is_going; ++i)
-      if (change_count(t, channel, at(model.changes, i), walker.clock, is_going)) renew_dependents(t, at(model.changes, i).slot);
-    is_going = is_going && follow_up(walker, t, channel);
+      if (change_count(t, channel, at(model.changes, i), walker.clock, is_going)) renew(at(model.changes, i).slot);
+    is_going = is_going && follow_up(walker, t, channel, renew);
   }
   store(walker, t);
   return steps;

@@ -25,12 +25,13 @@ INLINE void store(const Walker& walker, Trajectory t) {
 }
 
 // Moves on to the next reaction or miss. False, with nothing changed, if that needs a careful step.
-INLINE bool propose(Walker& walker, Trajectory t, i32& channel) {
+template <class Learn>
+INLINE bool propose(Walker& walker, Trajectory t, i32& channel, Learn learn) {
   const float total = total_bound(t);
   const Clock<float> next = folded(advanced(folded(walker.clock), walker.draws.wait, reciprocal(total)));
   if (!(next.high < walker.stop && total >= SMALLEST_TOTAL && total < (float)LARGEST_PROPENSITY)) return false;
   walker.clock = next;
-  channel = pick_channel(t, total, walker.draws.pick, walker.random);
+  channel = pick_channel(t, total, walker.draws.pick, walker.random, learn);
   draw_next(walker.draws, walker.random);
   return true;
 }
@@ -59,12 +60,13 @@ INLINE bool change_count(Trajectory t, i32 channel, Change change, Clock<float> 
 OUTLINE bool changed_a_trigger(Trajectory t) { return reaction_changed_a_trigger(t); }
 
 // The rest of a step, once the counts have changed. False if a careful step has to follow.
-INLINE bool follow_up(Walker& walker, Trajectory t, i32 channel) {
+template <class Raised>
+INLINE bool follow_up(Walker& walker, Trajectory t, i32 channel, Raised raised) {
   const Tables& model = tables_of(t);
   ++walker.events;
   if (model.watches.size && changed_a_trigger(t)) return false;
   if (!model.readers.size) return true;
   head_of(t).clock = walker.clock;  // in case a law fails
-  derive(t, channel);
+  derive(t, channel, raised);
   return running(t);
 }

@@ -1,49 +1,33 @@
 // The grouped method on a GPU.
 #pragma once
+#include "methods/grouped/renewals.cuh"
 #include "methods/grouped/walker.h"
 
 constexpr int BLOCKS = 4;
 // Threads that need a careful step wait for company, until they have lost this many steps between them.
 constexpr i32 PATIENCE = 64, STEPS_BETWEEN_LOOKS = 16;
 
-// A row may have hundreds of dependents, so all threads of the warp renew them for the one that raised it.
-INLINE void renew_dependents_together(Trajectory t, i32 row) {
-  const Tables& model = tables_of(t);
-  const i32 end = at(model.first_dependent, row + 1);
-  ROLLED for (i32 first = at(model.first_dependent, row); first < end; first += 32) {
-    i32 node = -1;
-    if (const i32 i = first + threadIdx.x % 32; i < end) {
-      const Dependent dependent = at(model.dependents, i);
-      if (row_of(t, dependent.guard).bound != 0.0f) node = renew_group(t, dependent.group);
-    }
-    ROLLED while (__any_sync(WARP, node >= 0)) {
-      __syncwarp();
-      if (node >= 0) node = renew_node(t, node);  // threads that share a node write the same
-    }
-  }
-}
-
 // Called by every thread of a warp, and every thread takes part in each vote.
 INLINE void ordinary_step(Walker& walker, Trajectory t, bool& is_going) {
   const Tables& model = tables_of(t);
-  i32 channel = -1, next = 0, end = 0;
-  if (is_going) is_going = propose(walker, t, channel);
-  if (channel >= 0) next = at(model.first_change, channel), end = at(model.first_change, channel + 1);
-  ROLLED for (; __any_sync(WARP, next < end); ++next) {
-    i32 raised = -1;
-    if (next < end && is_going) {
-      const Change change = at(model.changes, next);
-      if (change_count(t, channel, change, walker.clock, is_going)) raised = change.slot;
+  Stale missed = {};
+  u64 raised = 0;  // up to three rows, each plus one
+  const auto note = [&](i32 row) {
+    if (raised >> 2 * ROW_BITS) renew_dependents(t, row);
+    else raised = raised << ROW_BITS | (row + 1);
+  };
+  i32 channel = -1;
+  if (is_going) is_going = propose(walker, t, channel, [&](Trajectory, i32 group, i32 loose) { missed = {~group, tighten(t, loose)}; });
+  if (channel >= 0) {
+    const i32 end = at(model.first_change, channel + 1);
+    ROLLED for (i32 i = at(model.first_change, channel); i < end && is_going; ++i) {
+      const Change change = at(model.changes, i);
+      if (change_count(t, channel, change, walker.clock, is_going)) note(change.slot);
     }
-    ROLLED for (u32 lanes = __ballot_sync(WARP, raised >= 0); lanes; lanes &= lanes - 1) {
-      const int lane = __ffs(lanes) - 1;
-      const Trajectory theirs = {(Head*)__shfl_sync(WARP, (u64)t.head, lane), (Slot*)__shfl_sync(WARP, (u64)t.slots, lane)};
-      __syncwarp();
-      renew_dependents_together(theirs, __shfl_sync(WARP, raised, lane));
-      __syncwarp();
-    }
+    is_going = is_going && follow_up(walker, t, channel, note);
   }
-  if (channel >= 0 && is_going) is_going = follow_up(walker, t, channel);
+  ROLLED for (; __any_sync(WARP, raised || missed.count); raised >>= ROW_BITS, missed = {})
+    renew_together(t, raised ? dependents_of(t, factor(raised, 0) - 1) : missed);
 }
 
 INLINE void run_a_while(Trajectory t, const Slice& slice) {
