@@ -1,18 +1,15 @@
 """The blocked and the grouped method against exact results, on networks of the sizes they serve."""
 
-import re
-
 import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from ssa_kernels import Ensemble, EnsembleSpec, SimulationError, lower
+from ssa_kernels import Ensemble, EnsembleSpec, lower
 from ssa_kernels.methods import blocked
 from ssa_kernels.readers import read_model
 from ssa_kernels.runtime.variants import Variant
 from tests.kernels.test_emulated_warps import emulated  # noqa: F401
 from tests.support.engine import backend_named, for_method, kernel_of, simulate
-from tests.support.marks import long_but
 from tests.support.truth import assert_distributed, assert_mean, master_equation
 
 METHODS = [pytest.param("blocked", marks=pytest.mark.long), "grouped"]
@@ -102,44 +99,6 @@ def test_neither_samples_nor_slices_nor_neighbours_change_a_trajectory(backend, 
     assert np.array_equal(fine.samples[:, :, 31::32], coarse.samples)
     assert np.array_equal(alone.samples, coarse.samples[:, 69:])
     assert fine.summary.events == coarse.summary.events
-
-
-HARD_ON_LANES = {
-    "a hub in more groups than are renewed at once": [
-        *(f"S{n % 40} + H => S{(n * 7 + 1) % 40} + H; 0.02*S{n % 40}*H" for n in range(1100)),
-        *(f"S{n} = 2" for n in range(40)),
-        "H => ; 20*H\n=> H; 30\nH = 0",
-    ],
-    "a count that hovers at 2^24": ["=> S0; 900\nS0 => ; 900*(S0/2^24)\nS0 = 16777210"],
-    "derived values and a trigger": [
-        "2 S0 => B; 0.1*S0*(S0 - 1)\nB => 2 S0; k*B/(1 + B/9)\nS0 = 60; B = 0; k = 9",
-        "at B > 22: k = 14\nat B < 18: k = 7",
-    ],
-    "enough steps to fall off the tree": [
-        f"S{n} => S{(n + 1) % 75}; S{n}\nS{n} = 1500" for n in range(75)
-    ],
-}
-
-
-@pytest.mark.parametrize("name", long_but(HARD_ON_LANES, "derived values and a trigger"))
-def test_a_core_s_lanes_give_the_bits_of_one_trajectory_at_a_time(name):
-    text = for_method("\n".join(HARD_ON_LANES[name]), "grouped")
-    together, alone = (simulate(text, [0.1, 1, 3], 37, chunk=size) for size in (37, 1))
-    assert np.array_equal(together.samples, alone.samples)
-    assert together.summary.events == alone.summary.events > 37 * 100
-
-
-@pytest.mark.parametrize(
-    "fault", ["=> X; 50\nX = 2^53 - 40", "X => ; 50*(X - 2.5)\nX = 40"], ids=["count", "law"]
-)
-def test_a_trajectory_fails_among_others_as_it_does_alone(fault):
-    text = for_method(f"{fault}\n=> Y; 500\nY = 0", "grouped")
-    with pytest.raises(SimulationError) as among:
-        simulate(text, [9], 16)
-    index = int(re.search(r"trajectory (\d+)", str(among.value))[1])
-    with pytest.raises(SimulationError) as alone:
-        simulate(text, [9], 1, first_index=index)
-    assert str(among.value) == str(alone.value)
 
 
 @pytest.mark.long

@@ -105,7 +105,7 @@ ORDINARY_STEPS = {
         for kind in ("HotConstants", "WideConstants")
     ),
     "blocked": "ordinary_step(*(Thread*)memory, t, own_rows(), *(const Constants*)(memory + 999));",
-    "grouped": "ordinary_step(*(Walker*)memory, t, *(bool*)(memory + 999));",
+    "grouped": "ordinary_step(*(Walker*)memory, t, *(bool*)(memory + 999), memory[998]);",
 }
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ssa_kernels.control.clouds import CloudPool
 from ssa_kernels.control.setup import ControlSetup
 from ssa_kernels.control.spec import ControlSpec
-from ssa_kernels.methods.grouped import GROUPED
+from ssa_kernels.methods.grouped import GROUPED, layout
 from ssa_kernels.methods.tables import features
 from ssa_kernels.runtime.devices.device import Zeros
 from ssa_kernels.runtime.packing import Fields, Floats, Header
@@ -31,7 +31,8 @@ CONTROL_TASK = FILTER.include
 CONTROL_FUNCTIONS = "".join(
     each.include for each in (RESAMPLING, DESCRIBING, SEARCH, SAMPLES, DIVISION, PREDICTING)
 )
-RECOVERY_KERNEL = features(delays=True, draws=True) + GROUPED.header.include + RECOVERY.include
+_ANY_MODEL = features(delays=True, draws=True) + layout(interleaved=True) + GROUPED.header.include
+RECOVERY_KERNEL = _ANY_MODEL + RECOVERY.include
 
 
 REPAIRING_OPERATIONS = 2**19

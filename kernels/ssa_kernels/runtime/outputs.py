@@ -67,8 +67,8 @@ class Outputs:
         self.tables = self.state.tables | _OUTPUTS.arrays(
             outputs=routines, code=assembler.code, literals=assembler.literals
         )
-        self.slot_count = -(-assembler.slot_count // 4) * 4
-        """With the scratch that formulas need, and in whole 32-byte sectors."""
+        self.slot_count = -(-assembler.slot_count // 8) * 8
+        """With the scratch that formulas need, and in whole 64-byte lines."""
         self.real = [
             index
             for index, (op, _, variable) in enumerate(map(graph.__getitem__, roots))

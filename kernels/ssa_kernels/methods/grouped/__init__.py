@@ -1,4 +1,4 @@
-"""The method for any network, however large. It is all tables, so it compiles only once."""
+"""The method for any network, however large. It is all tables, so two kernels serve them all."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from itertools import accumulate, chain
 
 from ssa_kernels.methods.kinetics import Generated, Kinetics, Method
 from ssa_kernels.methods.mass_action import Term, by_owner
-from ssa_kernels.runtime.bytecode import Routine
+from ssa_kernels.runtime.bytecode import Assembler, Routine
 from ssa_kernels.runtime.packing import Header, Row
 from ssa_kernels.runtime.program import WorkPerEvent
 
@@ -18,6 +18,11 @@ _Form = _HEADER.enum("Form")
 _Derived, _Coefficient, _Dependent = (
     _HEADER.struct(name).row for name in ("Derived", "Coefficient", "Dependent")
 )
+_LINE_SLOTS = 8
+"""A GPU fetches 64 bytes at a time."""
+_MOST_LINES_APART = 4
+"""Where a group's rows fill more, a warp does better to interleave its trajectories' slots, so that
+threads which pick the same group share the loads."""
 
 
 def _generate(kinetics: Kinetics) -> Generated:
@@ -27,13 +32,14 @@ def _generate(kinetics: Kinetics) -> Generated:
     row_of = {each: row for row, each in enumerate(derived, species)}
     one = species + len(derived)
     coefficients = {assembler.constant(graph.number(n)): (one + i, 0) for i, n in enumerate((1, 0))}
-    terms = []
+    unsorted = []
     for channel, (coefficient, factors) in enumerate(products):
-        operand = assembler.constant(coefficient)
-        row, _ = coefficients.setdefault(operand, (one + len(coefficients), channel))
         owner, partner, *_ = *(row_of.get(factor, factor) for factor in factors), one, one
-        terms.append(Term(owner, partner, channel, row))
-    terms = by_owner(terms, one)
+        unsorted.append(Term(owner, partner, channel, assembler.constant(coefficient)))
+    terms = []
+    for term in by_owner(unsorted, one):  # in this order, a group's coefficients lie together
+        row, _ = coefficients.setdefault(term.constant, (one + len(coefficients), term.channel))
+        terms.append(term._replace(constant=row))
     terms += [Term(one, one, 0, one + 1)] * (-len(terms) % _FAN)
 
     laws = [Routine()] * len(kinetics.laws)
@@ -67,10 +73,33 @@ def _generate(kinetics: Kinetics) -> Generated:
         "groups": groups,
         "nodes": nodes,
         "first_leaf": first_leaf,
-        "first_row_slot": assembler.allocate(one + len(coefficients)),
-        "first_node_slot": assembler.allocate(_FAN * nodes),
+        "first_row_slot": _allocate_lines(assembler, one + len(coefficients)),
+        "first_node_slot": _allocate_lines(assembler, _FAN * nodes),
+        "steps_read_slots": bool(kinetics.watches)
+        or any(each.form is _Form.GENERAL for each in derived),
     }
-    return Generated("", tables, _work(kinetics, groups))
+    source = layout(interleaved=_lines_per_group(terms) > _MOST_LINES_APART)
+    work = _work(kinetics, groups)
+    return Generated(source, tables, work)
+
+
+def layout(*, interleaved: bool) -> str:
+    return f"constexpr bool INTERLEAVES_SLOTS = {str(interleaved).lower()};\n"
+
+
+def _allocate_lines(assembler: Assembler, slots: int) -> int:
+    assembler.allocate(-assembler.slot_count % _LINE_SLOTS)
+    return assembler.allocate(slots)
+
+
+def _lines_per_group(terms: Sequence[Term]) -> float:
+    """On average, how many lines of memory hold the rows of a group."""
+    lines = {
+        (place // _FAN, row // _LINE_SLOTS)
+        for place, term in enumerate(terms)
+        for row in (term.owner, term.partner, term.constant)
+    }
+    return _FAN * len(lines) / max(1, len(terms))
 
 
 def _dependents(terms: Sequence[Term], one: int) -> list[list[Row]]:
@@ -87,7 +116,8 @@ def _work(kinetics: Kinetics, groups: int) -> WorkPerEvent:
     channels = kinetics.network.channels
     changes = sum(len(channel.changes) for channel in channels) / max(1, len(channels))
     levels = max(1, math.ceil(math.log(max(1, groups), _FAN)))
-    return WorkPerEvent(160 + 35 * levels + 20 * changes, 32 * (levels + _FAN + 2 * changes))
+    moved = 32 * (levels + _FAN + 2 * changes)
+    return WorkPerEvent(160 + 35 * levels + 20 * changes, moved)
 
 
 def _product(kinetics: Kinetics, channel: int) -> tuple[int, list[int | Row]]:

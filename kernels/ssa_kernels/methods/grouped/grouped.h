@@ -13,12 +13,19 @@
 #pragma once
 #define CPU_RUNNER "methods/grouped/vector.h"
 #define GPU_RUNNER "methods/grouped/warp.cuh"
-constexpr bool INTERLEAVES_SLOTS = true, MAY_HAVE_EVENTS = true;
+constexpr bool MAY_HAVE_EVENTS = true;
 #include "methods/counts.h"
 #include "methods/picking.h"
 #include "runtime/trajectory/timeline.h"
 
 constexpr int FAN = 8, ROW_BITS = 21;
+
+// Whether each thread of a GPU has its trajectory in one piece. INTERLEAVES_SLOTS is generated.
+#ifdef __CUDACC__
+constexpr bool LIES_APART = !INTERLEAVES_SLOTS;
+#else
+constexpr bool LIES_APART = false;
+#endif
 
 // X - 1, or X if it is at least 2, for a reaction between two X; or a whole law of any other form.
 enum Form { LESS_ONE, IF_TWO, GENERAL };
@@ -46,6 +53,7 @@ struct Tables : Model {
   Array<Dependent> dependents;
   Array<i32> first_reader, readers;  // for each species, its derived values
   i64 species, groups, nodes, first_leaf, first_row_slot, first_node_slot;
+  i64 steps_read_slots;  // for a trigger, or a law of any form
 };
 
 struct alignas(8) Row {
@@ -53,7 +61,7 @@ struct alignas(8) Row {
 };
 
 template <class T>
-struct alignas(INTERLEAVE > 1 ? 16 : 8) Eight {
+struct alignas(INTERLEAVE > 1 || LIES_APART ? 16 : 8) Eight {
   T each[FAN];
 };
 

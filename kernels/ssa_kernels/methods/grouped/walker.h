@@ -36,20 +36,27 @@ INLINE bool propose(Walker& walker, Trajectory t, i32& channel, Learn learn) {
   return true;
 }
 
+// Brings the slots of some species up to their rows. That of a wide count never lags.
+INLINE void catch_up(Trajectory t, i32 first, i32 stride) {
+  SOMEWHAT_UNROLLED for (i32 i = first; i < (i32)tables_of(t).species; i += stride)
+    if (const float count = row_of(t, i).value; count < WIDE_COUNT) slot(t, i) = widened(count);
+}
+
 OUTLINE void fail_count(Trajectory t, i32 channel, i32 species, Clock<float> now) {
+  if (LIES_APART) catch_up(t, 0, 1);
   head_of(t).clock = now;
   fail(t, COUNT_OUT_OF_RANGE, channel, last_reaction_time(t), species);
 }
 
 // True if that raised the count's bound.
-INLINE bool change_count(Trajectory t, i32 channel, Change change, Clock<float> now, bool& is_going) {
+INLINE bool change_count(Trajectory t, i32 channel, Change change, Clock<float> now, bool& is_going, bool lags = false) {
   Row& row = row_of(t, change.slot);
   const Row old = row;
   float count = old.value + (float)change.amount;
   if (__builtin_expect(greater(old.value, count) < WIDE_COUNT && count >= 0.0f, 1)) {
-    slot(t, change.slot) = widened(count);
+    if (!lags) slot(t, change.slot) = widened(count);
   } else {
-    const i64 whole = whole_of(slot(t, change.slot)) + change.amount;
+    const i64 whole = (lags && old.value < WIDE_COUNT ? (i32)old.value : whole_of(slot(t, change.slot))) + change.amount;
     if ((u64)whole > (u64)LARGEST_COUNT) return fail_count(t, channel, change.slot, now), is_going = false;
     slot(t, change.slot) = count_of(whole);
     count = (float)whole;

@@ -54,6 +54,7 @@ struct alignas(16) Head {
   i32 sample, input;
   bool can_narrow;   // all constants fit float32
   bool past_origin;  // conditions on time are taken just after the origin, not at it
+  bool slots_lag;    // its method holds newer counts than their slots do
 };
 static_assert(sizeof(Head) == HEAD_BYTES);
 
