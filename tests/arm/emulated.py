@@ -84,10 +84,10 @@ class _Library(Module):
         self.device.execute(self.path, name, words)
         return [result.copy() for result in results]
 
-    def width(self, *, is_memory_bound):
+    def width(self, *, is_memory_bound=False):
         return 1 if is_memory_bound else INSTRUCTION_SETS["neon"].lanes
 
-    def stepper(self, context, tally, places):
+    def stepper(self, context, tally, places, spreads):
         return _Stepper(self, self.device.upload(context), tally)
 
 

@@ -55,6 +55,7 @@ def lower(
         slot_of=tuple(kinetics.slot_of),
         observable_nodes=nodes,
         observable_roots=observables,
+        spreads=method.spreads,
         tolerance=tolerance,
     )
 

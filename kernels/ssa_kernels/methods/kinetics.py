@@ -108,3 +108,5 @@ class Method(NamedTuple):
     """It has the method's step, and its `Tables`."""
     supports: Callable[[Kinetics], bool]
     generate: Callable[[Kinetics], Generated]
+    spreads: bool = False
+    """As in `Program`."""

@@ -77,7 +77,8 @@ class Program:
     slot_of: tuple[int, ...]
     observable_nodes: tuple[Node, ...]
     observable_roots: Mapping[str, int]
-    is_memory_bound: bool = False
+    spreads: bool = False
+    """Few trajectories are much faster on a GPU when they are spread over all its schedulers."""
     tolerance: float = 0.0
     """Of leaping; 0 for an exact method."""
 

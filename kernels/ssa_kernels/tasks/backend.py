@@ -40,8 +40,7 @@ class Backend:
         """Compiles here and now, unless the toolchain has built it already."""
         module = self.device.module(self.toolchain.build(program, task))
         tables = self.device.place(program.tables)
-        width = module.width(is_memory_bound=program.is_memory_bound)
-        return Resident(program, self.device, module, tables, width)
+        return Resident(program, self.device, module, tables, module.width())
 
     def load(self, program: Program, task: str = ENSEMBLE_TASK) -> Kernel:
         return Kernel(self.resident(program, task), self.reductions)

@@ -138,4 +138,4 @@ def _product(kinetics: Kinetics, channel: int) -> tuple[int, list[int | Row]]:
     return kinetics.graph.number(1), [_Derived(_Form.GENERAL, channel)]
 
 
-GROUPED = Method("grouped", _HEADER, lambda _: True, _generate)
+GROUPED = Method("grouped", _HEADER, lambda _: True, _generate, spreads=True)

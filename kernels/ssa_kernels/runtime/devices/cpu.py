@@ -74,7 +74,7 @@ class _Library(Module):
         # Not at exit, when a worker might still be inside it.
         weakref.finalize(self, _ctypes.dlclose, library._handle).atexit = False
 
-    def width(self, *, is_memory_bound: bool) -> int:
+    def width(self, *, is_memory_bound: bool = False) -> int:
         return int(self._library.places())
 
     @cached_property
@@ -105,7 +105,7 @@ class _Library(Module):
         getattr(self._library, name)(*converted)
         return results
 
-    def stepper(self, context: bytes, tally: Buffer, places: int) -> Stepper:
+    def stepper(self, context: bytes, tally: Buffer, places: int, *, spreads: bool) -> Stepper:
         return _Stepper(self, context, tally)
 
 

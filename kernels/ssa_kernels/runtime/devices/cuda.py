@@ -212,7 +212,7 @@ class _Cubin(Module):
         self._function = cache(module.get_function)
         self._context = b""
 
-    def width(self, *, is_memory_bound: bool) -> int:
+    def width(self, *, is_memory_bound: bool = False) -> int:
         advance, block = self._function("advance"), self.advance_block
         blocks = int(driver.occupancyMaxActiveBlocksPerMultiprocessor(advance.ptr, block, 0))
         if is_memory_bound:
@@ -267,12 +267,14 @@ class _Cubin(Module):
                 gpu.wait()
         return [gpu.download(*result) for result in results]
 
-    def stepper(self, context: bytes, tally: Buffer, places: int) -> Stepper:
-        return _Stepper(self, context, tally, places)
+    def stepper(self, context: bytes, tally: Buffer, places: int, *, spreads: bool) -> Stepper:
+        return _Stepper(self, context, tally, places, spreads)
 
 
 class _Stepper(Stepper):
-    def __init__(self, cubin: _Cubin, context: bytes, tally: Buffer, places: int) -> None:
+    def __init__(
+        self, cubin: _Cubin, context: bytes, tally: Buffer, places: int, spreads: bool
+    ) -> None:
         self._cubin = cubin
         self._context = context
         self._tally = tally
@@ -281,14 +283,14 @@ class _Stepper(Stepper):
         self._work_lists = cubin.gpu.allocate(2 * 4 * places)
         self._work_list, self._next_list = (self._work_lists.address + 4 * n for n in (0, places))
         self._is_fresh = True
+        self._spreads = spreads
         self._longest_launch = _LONGEST_LAUNCH
 
     def advance(self, seconds: float) -> Row:
         gpu = self._cubin.gpu
         cycles = int(min(seconds, self._longest_launch) * gpu.clock)
-        # Few trajectories are spread thinly, since a warp waits for each one's samples and events.
         schedulers = gpu.multiprocessors * _SCHEDULERS
-        per_warp = _WARP if self._is_fresh else max(1, min(_WARP, -(-self._places // schedulers)))
+        per_warp = max(1, min(_WARP, -(-self._places // schedulers))) if self._spreads else _WARP
         warps = max(1, -(-self._places // per_warp))
         began = time.perf_counter()
         with _translated_errors():
@@ -314,6 +316,9 @@ class _Stepper(Stepper):
         is_draining = schedulers * _WARP < tally.busy_places < 0.97 * self._places
         self._longest_launch = _LONGEST_DRAINING_LAUNCH if is_draining else _LONGEST_LAUNCH
         self._is_fresh, self._places = False, tally.busy_places
+        # A warp waits for each trajectory's samples and events, so the last ones are spread thinly.
+        # Doing that sooner would take up to four times the energy, as thin warps draw power too.
+        self._spreads |= tally.finished > 0
         self._work_list, self._next_list = self._next_list, self._work_list
         # A Jetson's clock follows its load. A slice that ends early only errs towards the fastest.
         if seconds >= _MEASURABLE_SECONDS:

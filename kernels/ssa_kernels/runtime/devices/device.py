@@ -69,11 +69,12 @@ class Module(ABC):
         """
 
     @abstractmethod
-    def width(self, *, is_memory_bound: bool) -> int:
+    def width(self, *, is_memory_bound: bool = False) -> int:
         """How many trajectories its `advance` runs at once, at full speed."""
 
     @abstractmethod
-    def stepper(self, context: bytes, tally: Buffer, places: int) -> Stepper: ...
+    def stepper(self, context: bytes, tally: Buffer, places: int, *, spreads: bool) -> Stepper:
+        """`spreads` is as in `Program`."""
 
 
 class Device(ABC):

@@ -86,7 +86,9 @@ class Workspace:
         # Kernels copy a context whole, so it has its full size.
         structs = (each.struct.ljust(8 * _STRUCT_WORDS, b"\0") for each in (resident.tables, task))
         context = packed + b"".join(structs)
-        self._stepper = resident.module.stepper(context, self._state, places)
+        self._stepper = resident.module.stepper(
+            context, self._state, places, spreads=resident.program.spreads
+        )
 
     def advance(self, seconds: float) -> Failure | None:
         self.tally = tally = self._stepper.advance(seconds)
