@@ -23,6 +23,8 @@ _LINE_SLOTS = 8
 _MOST_LINES_APART = 4
 """Where a group's rows fill more, a warp does better to interleave its trajectories' slots, so that
 threads which pick the same group share the loads."""
+_CACHED_SLOTS = 128
+"""About one thread's share of the caches, on an H100 as on an Orin."""
 
 
 def _generate(kinetics: Kinetics) -> Generated:
@@ -79,7 +81,7 @@ def _generate(kinetics: Kinetics) -> Generated:
         or any(each.form is _Form.GENERAL for each in derived),
     }
     source = layout(interleaved=_lines_per_group(terms) > _MOST_LINES_APART)
-    work = _work(kinetics, groups)
+    work = _work(kinetics, groups, one + len(coefficients) + _FAN * nodes)
     return Generated(source, tables, work)
 
 
@@ -111,12 +113,12 @@ def _dependents(terms: Sequence[Term], one: int) -> list[list[Row]]:
     return [list(map(_Dependent._make, each.items())) for each in guards[:one]]
 
 
-def _work(kinetics: Kinetics, groups: int) -> WorkPerEvent:
-    """One way down the tree, one group's terms, and the changes."""
+def _work(kinetics: Kinetics, groups: int, slots: int) -> WorkPerEvent:
+    """One way down the tree, one group's terms, and the changes. Cached bytes do not count."""
     channels = kinetics.network.channels
     changes = sum(len(channel.changes) for channel in channels) / max(1, len(channels))
     levels = max(1, math.ceil(math.log(max(1, groups), _FAN)))
-    moved = 32 * (levels + _FAN + 2 * changes)
+    moved = 32 * (levels + _FAN + 2 * changes) * max(0, 1 - _CACHED_SLOTS / slots)
     return WorkPerEvent(160 + 35 * levels + 20 * changes, moved)
 
 
