@@ -19,16 +19,9 @@ struct Target {
 
 template <class F>
 INLINE Target<F> target_near(F nearest, F rest) {
-  const F high = rest < 0.0f ? from_bits(bits_of(nearest) - 1u) : nearest;
+  const F high = from_bits(bits_of(nearest) - (rest < 0.0f ? 1u : 0u));  // selecting floats would branch on a CPU
   return {high, rest + (nearest - high)};
 }
-
-#ifndef __CUDACC__  // selecting would branch here, either way as often
-INLINE Target<float> target_near(float nearest, float rest) {
-  const float high = from_bits(bits_of(nearest) - (rest < 0.0f));
-  return {high, rest + (nearest - high)};
-}
-#endif
 
 // Uniform from 0 to the total.
 template <class F, class W>
