@@ -7,13 +7,12 @@ from ssa_kernels import CudaBackend
 
 @pytest.mark.gpu
 def test_it_gives_idle_memory_back(tmp_path):
-    import cupy
-
+    """By the pool's count, since the card's free memory moves with every other process."""
     gpu = CudaBackend(tmp_path, "pinned").device
     gpu.is_integrated = True
     buffers = [gpu.allocate(2**20) for _ in range(256)] + [gpu.allocate_results(2**26)]
-    held = cupy.cuda.runtime.memGetInfo()[0]
     buffers.clear()
+    held = gpu._pool.total_bytes()
     gpu.trim()
-    assert cupy.cuda.runtime.memGetInfo()[0] - held > 0.9 * 2**28
+    assert held - gpu._pool.total_bytes() > 0.9 * 2**28
     assert not gpu._spare_pinned
