@@ -7,7 +7,7 @@ import pytest
 
 from ssa_kernels import LimitError, SimulationError
 from tests.kernels.test_emulated_warps import emulated  # noqa: F401
-from tests.support.engine import for_method, kernel_of, simulate
+from tests.support.engine import laid_out, simulate
 from tests.support.marks import long_but
 
 HARD = {
@@ -41,16 +41,6 @@ TIMES = [0.1, 0.101, 1, 3]
 )
 def warps(request):
     return request.getfixturevalue("emulated") if request.param == "emulated" else "cuda"
-
-
-def laid_out(lines, is_interleaved=False):
-    """Idle channels among unrelated species scatter a group's rows, so a GPU interleaves them."""
-    pairs = np.random.default_rng(1).integers(0, 150, (600 * is_interleaved, 2))
-    idle = [f"A{a} + B{b} => ; {(a + b) % 99 + 1}*A{a}*B{b}" for a, b in pairs]
-    idle += [f"A{n} = 0; B{n} = 0" for n in range(150 * is_interleaved)]
-    text = for_method("\n".join([*lines, *idle]), "grouped")
-    assert ("INTERLEAVES_SLOTS = true" in kernel_of(text).resident.program.source) == is_interleaved
-    return text
 
 
 @pytest.mark.parametrize("name", long_but(HARD, "derived values and a trigger"))

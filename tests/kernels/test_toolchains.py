@@ -19,12 +19,13 @@ from ssa_kernels.tasks.likelihood import LIKELIHOOD, POOLING
 from ssa_kernels.tasks.plan import PLAN
 from tests.support.data import EXAMPLES, example
 from tests.support.digests import CASES
-from tests.support.engine import for_method
+from tests.support.engine import for_method, laid_out
 from tests.support.marks import long_but
 
 MODELS = {path.stem: path.read_bytes() for path in sorted(EXAMPLES.glob("*.ant"))}
 NAMED = ("functions", "events", "tallies", "blocked events", "grouped events")
 MODELS |= {name: CASES[name][0].encode() for name in NAMED}
+MODELS["interleaved events"] = laid_out([CASES["events"][0]], is_interleaved=True).encode()
 
 
 @pytest.fixture(
@@ -59,7 +60,9 @@ def test_shared_code_compiles_for_jetsons(nvrtc, source):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", ["ccasr", "grouped events", "toggle", "dividing-cell"])
+@pytest.mark.parametrize(
+    "name", ["ccasr", "grouped events", "interleaved events", "toggle", "dividing-cell"]
+)
 @pytest.mark.parametrize("task", [FILTER, PLAN, LIKELIHOOD], ids=["filter", "plan", "likelihood"])
 def test_experiments_compile_for_jetsons(nvrtc, name, task):
     program = lower(read_model(MODELS[name]))
@@ -122,10 +125,13 @@ def with_its_calls(ptx, name):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("method", ORDINARY_STEPS)
-def test_no_ordinary_step_uses_float64(nvrtc, method):
+@pytest.mark.parametrize(
+    ("method", "is_interleaved"), [*((each, False) for each in ORDINARY_STEPS), ("grouped", True)]
+)
+def test_no_ordinary_step_uses_float64(nvrtc, method, is_interleaved):
     text = "=> X; 9\n2 X => Y; X*(X - 1)\nY => ; 0.1*Y\nX = 0; Y = 0"
-    source = nvrtc.source_of(lower(read_model(for_method(text, method).encode())))
+    text = laid_out([text], is_interleaved) if method == "grouped" else for_method(text, method)
+    source = nvrtc.source_of(lower(read_model(text.encode())))
     source += f"EXPORT void probe(Trajectory t, u64* memory) {{ {ORDINARY_STEPS[method]} }}"
     code = with_its_calls(nvrtc.compile_with_log(source, product="PTX")[0].decode(), "probe")
     assert "fma.rn.f32" in code

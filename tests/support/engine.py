@@ -27,6 +27,19 @@ def for_method(text, method):
     return text if method == "direct" else f"{text}{idle}\nidle = 0\n"
 
 
+def laid_out(lines, is_interleaved=False):
+    """A model for the grouped method, in one of its two layouts on a GPU.
+
+    Idle channels among unrelated species scatter a group's rows, so a GPU interleaves them.
+    """
+    pairs = np.random.default_rng(1).integers(0, 150, (600 * is_interleaved, 2))
+    idle = [f"A{a} + B{b} => ; {(a + b) % 99 + 1}*A{a}*B{b}" for a, b in pairs]
+    idle += [f"A{n} = 0; B{n} = 0" for n in range(150 * is_interleaved)]
+    text = for_method("\n".join([*lines, *idle]), "grouped")
+    assert ("INTERLEAVES_SLOTS = true" in lower(read_model(text.encode())).source) == is_interleaved
+    return text
+
+
 @functools.cache
 def backend_named(name):
     """ "cuda", "cuda pinned", "cpu", or a CPU instruction set such as "avx2"."""
